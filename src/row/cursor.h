@@ -1,0 +1,48 @@
+/*
+ * cursor.h
+ *		Incremental reading by a cursor column: which rows are new, and where the bookmark stops.
+ */
+#ifndef RIVET_CURSOR_H
+#define RIVET_CURSOR_H
+
+#include "datatype/timestamp.h"
+
+#include "row/source.h"
+
+/* A value in the type that describe() gave the column. */
+typedef struct CursorValue
+{
+	Datum datum;
+	bool isnull;
+	int nanos; /* 0 to 999, past a timestamp's microsecond */
+} CursorValue;
+
+typedef struct Cursor Cursor;
+
+/*
+ * Starts from the request's bookmark, or else from "initial_value".  `column` is the cursor column
+ * as describe() gave it.  `read_time` is the snapshot's time by the source's clock.  `in_order`
+ * says that values are known to rise in commit order, so that "lookback" defaults to none.
+ */
+extern Cursor *cursor_begin(const SourceSpec *spec, ReadRequest *request, const RowColumn *column,
+							TimestampTz read_time, bool in_order);
+
+/*
+ * The value that rows must exceed, or NULL for all rows.  Times are in RFC 3339, in UTC with a "Z"
+ * and with every digit; dates are YYYY-MM-DD.
+ */
+extern const char *cursor_lower_bound(const Cursor *cursor);
+
+/*
+ * Whether to emit the row, whose key values must be in place.  Sets row->unsettled.  A NULL value
+ * is sent by every run, or fails the run if that would repeat the row.
+ */
+extern bool cursor_admit(Cursor *cursor, const CursorValue *value, Row *row);
+
+/* After the last row: sets request->next. */
+extern void cursor_end(Cursor *cursor);
+
+/* Raises an error if `text` is no value of the type, so that a bad bookmark is never stored. */
+extern void cursor_check_value(const char *state, const char *text);
+
+#endif

@@ -1,0 +1,185 @@
+/*
+ * row.c
+ *		Descriptions of rows, and errors that name a row.
+ */
+#include "postgres.h"
+
+#include "lib/stringinfo.h"
+#include "mb/pg_wchar.h"
+#include "utils/lsyscache.h"
+
+#include "base/text.h"
+#include "row/row.h"
+
+#define MAX_SHOWN_KEY_BYTES 128
+
+RunTotals run_totals;
+
+RowSchema *
+row_schema_create(int ncolumns)
+{
+	RowSchema *schema = palloc0(sizeof(RowSchema));
+
+	schema->ncolumns = ncolumns;
+	schema->columns = palloc0(sizeof(RowColumn) * ncolumns);
+	return schema;
+}
+
+RowColumn *
+row_schema_set(RowSchema *schema, int index, const char *name, Oid typid, int32 typmod)
+{
+	RowColumn *column = &schema->columns[index];
+
+	*column = (RowColumn){
+		.name = pstrdup(name),
+		.typid = typid,
+		.typmod = typmod,
+		.collation = get_typcollation(typid),
+		.source_index = index,
+	};
+	column->target_name = column->name;
+	return column;
+}
+
+RowSchema *
+row_schema_copy(const RowSchema *schema)
+{
+	RowSchema *copy = row_schema_create(schema->ncolumns);
+
+	memcpy(copy->columns, schema->columns, sizeof(RowColumn) * schema->ncolumns);
+	copy->nkeys = schema->nkeys;
+	copy->keys = schema->keys;
+	return copy;
+}
+
+int
+row_find_column(const RowSchema *schema, const char *name)
+{
+	int found = -1;
+	int alike = 0;
+
+	for (int i = 0; i < schema->ncolumns; i++)
+	{
+		if (strcmp(schema->columns[i].name, name) == 0)
+			return i;
+		if (pg_strcasecmp(schema->columns[i].name, name) == 0)
+		{
+			found = i;
+			alike++;
+		}
+	}
+	return alike == 1 ? found : -1;
+}
+
+int
+row_require_column(const RowSchema *schema, const char *name, const char *setting)
+{
+	int found = row_find_column(schema, name);
+	List *names = NIL;
+
+	if (found >= 0)
+		return found;
+	for (int i = 0; i < schema->ncolumns; i++)
+		names = lappend(names, unconstify(char *, schema->columns[i].name));
+	ereport(
+		ERROR, errcode(ERRCODE_UNDEFINED_COLUMN), errmsg("the source has no column \"%s\"", name),
+		errdetail("The job names it in \"%s\".", setting), errhint_nearest(name, names, "columns"));
+}
+
+void
+row_set_key(RowSchema *schema, List *names)
+{
+	ListCell *cell;
+
+	schema->nkeys = 0;
+	schema->keys = palloc(sizeof(int) * list_length(names));
+	foreach(cell, names)
+	{
+		int column = row_require_column(schema, lfirst(cell), "source.key");
+
+		if (!row_is_key(schema, column))
+			schema->keys[schema->nkeys++] = column;
+	}
+}
+
+bool
+row_is_key(const RowSchema *schema, int column)
+{
+	for (int i = 0; i < schema->nkeys; i++)
+	{
+		if (schema->keys[i] == column)
+			return true;
+	}
+	return false;
+}
+
+bool
+row_request_type(RowColumn *column, Oid typid)
+{
+	if (column->typid == typid)
+		return true;
+	if (!list_member_oid(column->other_types, typid))
+		return false;
+	column->typid = typid;
+	column->typmod = -1;
+	column->collation = get_typcollation(typid);
+	return true;
+}
+
+static void
+append_key_value(StringInfo out, const RowColumn *column, Datum value)
+{
+	Oid output;
+	bool is_varlena;
+	char *text;
+	int length;
+
+	getTypeOutputInfo(column->typid, &output, &is_varlena);
+	text = OidOutputFunctionCall(output, value);
+	length = pg_mbcliplen(text, (int) strlen(text), MAX_SHOWN_KEY_BYTES);
+	appendBinaryStringInfo(out, text, length);
+	if (text[length] != '\0')
+		appendStringInfoString(out, "...");
+}
+
+char *
+row_describe(const RowSchema *schema, const Row *row)
+{
+	StringInfoData names;
+	StringInfoData values;
+
+	if (schema->nkeys == 0)
+		return psprintf("number " INT64_FORMAT, row->number);
+
+	initStringInfo(&names);
+	initStringInfo(&values);
+	for (int i = 0; i < schema->nkeys; i++)
+	{
+		int key = schema->keys[i];
+		const char *separator = i > 0 ? ", " : "";
+
+		appendStringInfo(&names, "%s%s", separator, schema->columns[key].name);
+		appendStringInfoString(&values, separator);
+		if (row->isnull[key])
+			appendStringInfoString(&values, "null");
+		else
+			append_key_value(&values, &schema->columns[key], row->values[key]);
+	}
+	return psprintf("(%s)=(%s)", names.data, values.data);
+}
+
+/* Row values stay out of the primary message, which monitoring roles may see. */
+void
+row_reject_value(const RowSchema *schema, const Row *row, int column, const ValueFault *fault)
+{
+	if (schema->columns[column].null_if_invalid)
+	{
+		run_totals.nulled_values++;
+		return;
+	}
+	ereport(
+		ERROR, errcode(fault->sqlstate),
+		errmsg("a value in column \"%s\" cannot be copied exactly", schema->columns[column].name),
+		errdetail("Row %s: %s", row_describe(schema, row), fault->problem),
+		errhint("%s", fault->remedy));
+}

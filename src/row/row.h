@@ -1,0 +1,100 @@
+/*
+ * row.h
+ *		Rows as they pass from a source to a sink: PostgreSQL datums, and their description.
+ */
+#ifndef RIVET_ROW_H
+#define RIVET_ROW_H
+
+#include "nodes/pg_list.h"
+
+typedef struct RowColumn
+{
+	/* From the source.  The name is in the server's encoding, and may pass NAMEDATALEN. */
+	const char *name;
+	Oid typid;
+	int32 typmod;
+	Oid collation;
+	bool not_null;
+	int source_index; /* its place in the source's own description */
+
+	/*
+	 * Other types in which a remote source can yield the column straight from the wire, and so
+	 * without the limits of `typid`: text keeps nanoseconds, bytea a NUL.  See row_request_type().
+	 */
+	List *other_types;
+
+	/* From the sink's "columns". */
+	const char *target_name; /* `name`, unless renamed */
+	const char *target_type; /* as the user wrote it, or NULL */
+	bool null_if_invalid;
+} RowColumn;
+
+typedef struct RowSchema
+{
+	int ncolumns;
+	RowColumn *columns;
+	int nkeys; /* 0 if the rows have no key */
+	int *keys; /* indexes into `columns` */
+} RowSchema;
+
+/* Values may be toasted, and last only until the call that received them returns. */
+typedef struct Row
+{
+	Datum *values;
+	bool *isnull;
+	int64 number; /* in this read, from 1; names a row that has no key */
+
+	/* The bookmark will not cover it, so the next run yields it again. */
+	bool unsettled;
+} Row;
+
+/* Why a value cannot arrive exactly.  Both texts are sentences. */
+typedef struct ValueFault
+{
+	int sqlstate;
+	const char *problem; /* "BigQuery has no infinite dates." */
+	const char *remedy;
+} ValueFault;
+
+extern RowSchema *row_schema_create(int ncolumns);
+extern RowColumn *row_schema_set(RowSchema *schema, int index, const char *name, Oid typid,
+								 int32 typmod);
+extern RowSchema *row_schema_copy(const RowSchema *schema);
+
+/*
+ * The column that a user's `name` means: the one so spelt, or else the only one that differs in
+ * letter case.  row_find_column() gives -1 if there is none; row_require_column() raises an error
+ * that names `setting`, the key of the definition that the name came from.
+ */
+extern int row_find_column(const RowSchema *schema, const char *name);
+extern int row_require_column(const RowSchema *schema, const char *name, const char *setting);
+
+extern void row_set_key(RowSchema *schema, List *names);
+extern bool row_is_key(const RowSchema *schema, int column);
+
+/* For a sink's open(): has the source yield the column as `typid`, if it offers that. */
+extern bool row_request_type(RowColumn *column, Oid typid);
+
+/* "(id, region)=(5, eu)", or "number 17" without a key.  Reads only the key's values. */
+extern char *row_describe(const RowSchema *schema, const Row *row);
+
+/*
+ * Fails the run, naming the row, the column and the remedy.  But if the job asks for NULL in place
+ * of this column's invalid values, counts it and returns, and the caller must write NULL.
+ */
+extern void row_reject_value(const RowSchema *schema, const Row *row, int column,
+							 const ValueFault *fault);
+
+/* What a run has done so far, for its record.  A worker serves one run. */
+typedef struct RunTotals
+{
+	int64 rows_read;	  /* counted by the runner */
+	int64 rows_written;	  /* counted by the runner */
+	int64 bytes;		  /* of row data, sent to or received from a service */
+	int64 cut_timestamps; /* values that lost their nanoseconds */
+	int64 nulled_values;  /* counted by row_reject_value() */
+} RunTotals;
+
+extern RunTotals run_totals;
+
+#endif

@@ -1,0 +1,93 @@
+/*
+ * sink.h
+ *		What a system implements so that jobs can write to it.
+ *
+ * A run calls open(), write() for each row, and prepare(), in one transaction and as the job's
+ * owner.  What follows depends on prepare()'s result:
+ *
+ * NULL: the rows are durable already, or will be with this transaction.  The bookmark moves in it.
+ *
+ * An intent: the rows are staged, and the intent is text from which commit() can make them
+ * visible, in this process or in any later one.  The runner stores it durably, calls commit() in a
+ * new transaction, and moves the bookmark only if that returns true.
+ *
+ * There is no abort: tie what needs releasing to the memory context that is current in open(),
+ * which lasts until commit() has returned.
+ */
+#ifndef RIVET_SINK_H
+#define RIVET_SINK_H
+
+#include "row/source.h"
+
+typedef enum SinkMode
+{
+	MODE_REPLACE,
+	MODE_UPSERT,
+	MODE_CHANGES,
+	MODE_APPEND,
+} SinkMode;
+
+#define MODE_BIT(mode) (1 << (mode))
+
+typedef struct Sink Sink;
+
+typedef struct SinkOps
+{
+	const char *name;	 /* in messages: "a PostgreSQL sink" */
+	int modes;			 /* the MODE_BITs that it supports */
+	SinkMode keyed_mode; /* the default for an incremental job with a key */
+
+	/*
+	 * Finds or creates the target, and plans each column.  The schema is this sink's own, and
+	 * open() may change it through row_request_type().  In MODE_UPSERT it has a key.
+	 */
+	void (*open)(Sink *sink, RowSchema *schema);
+
+	/* Runs in a memory context that is reset after each row. */
+	void (*write)(Sink *sink, const Row *row);
+
+	/* Optional: the source has finished a page. */
+	void (*end_page)(Sink *sink);
+
+	char *(*prepare)(Sink *sink);
+
+	/*
+	 * Needed only if prepare() returns intents.  Must be safe to repeat, and to call without
+	 * open().  Returns false if the rows are not visible and never will be, with the reason in
+	 * *failure; raises an error if the outcome is unknown.
+	 */
+	bool (*commit)(Sink *sink, const char *intent, ErrorData **failure);
+} SinkOps;
+
+/* The first member of each system's own struct. */
+struct Sink
+{
+	/* Set by the system's SinkDefine. */
+	const SinkOps *ops;
+	const char *target; /* names it to users and keys its bookmark: "acme.shop.orders" */
+
+	/* Set by the runner before open(). */
+	const char *job;
+	SinkMode mode;
+	bool mode_is_spelled; /* the definition names it */
+	bool resuming;		  /* earlier runs delivered rows that this one will not send again */
+
+	/* The sink's own note about its target, stored with the rows and kept by a reset; or NULL. */
+	const char *memo;
+};
+
+/*
+ * Reads the system's own keys, and refuses what it cannot do.  Called when a job is created and
+ * at each run; uses no network.  `server` is NULL for this database.
+ */
+typedef Sink *(*SinkDefine)(Server *server, Config *config);
+
+extern const char *const sink_mode_names[];
+
+/* Call before creating a missing target: refuses if it would lack the rows of earlier runs. */
+extern void sink_check_may_create(const Sink *sink);
+
+/* Call before emptying a target that has rows and that this job did not create. */
+extern void sink_check_may_empty(const Sink *sink);
+
+#endif

@@ -1,0 +1,98 @@
+/*
+ * source.h
+ *		What a system implements so that jobs can read from it.
+ *
+ * A run calls describe() once, and then read(), all in one transaction and as the job's owner.
+ * It calls read() again if sinks stand at different bookmarks.  There is no close: tie what needs
+ * releasing to the memory context that is current in describe() or read().
+ */
+#ifndef RIVET_SOURCE_H
+#define RIVET_SOURCE_H
+
+#include "base/config.h"
+#include "base/server.h"
+#include "row/row.h"
+
+typedef enum ReplicationType
+{
+	REPLICATION_FULL,
+	REPLICATION_INCREMENTAL,
+} ReplicationType;
+
+/* Texts are as the user wrote them, or NULL: their meaning waits for the column's type. */
+typedef struct Replication
+{
+	ReplicationType type;
+	const char *column;
+	const char *initial_value;
+	const char *lookback;
+} Replication;
+
+/* The keys that every source has. */
+typedef struct SourceSpec
+{
+	Server *server;	   /* NULL for this database */
+	const char *table; /* exactly one of these two is set */
+	const char *query; /* without a final semicolon, but it may end in a comment */
+	List *select;	   /* of names; NIL for all columns */
+	const char *where;
+	List *key; /* of names; NIL for the primary key */
+	Replication replication;
+} SourceSpec;
+
+/* How far a sink has got.  Both are NULL before the first run. */
+typedef struct Bookmark
+{
+	const char *value; /* what users see and may set */
+	const char *state; /* whatever else the source needs to go on */
+} Bookmark;
+
+typedef struct ReadRequest ReadRequest;
+
+struct ReadRequest
+{
+	/*
+	 * The values to yield.  It starts with describe()'s columns, in order.  Only a column that has
+	 * `other_types` can differ in type, and can appear again at the end, for sinks that disagree.
+	 */
+	const RowSchema *schema;
+
+	Bookmark from;
+	Bookmark next; /* starts as `from`; read() moves it */
+
+	/* Some sink would show a repeated row twice. */
+	bool appends;
+
+	/* Build each row's values in here: emit() resets it. */
+	MemoryContext row_context;
+
+	/* Both check for interrupts.  A source that reads in pages marks the end of each. */
+	void (*emit)(ReadRequest *request, Row *row);
+	void (*end_page)(ReadRequest *request);
+};
+
+typedef struct Source Source;
+
+typedef struct SourceOps
+{
+	/* The selected columns and, if they include all of it, the table's primary key. */
+	RowSchema *(*describe)(Source *source);
+
+	/* Yields the rows past request->from, all from one snapshot. */
+	void (*read)(Source *source, ReadRequest *request);
+} SourceOps;
+
+/* The first member of each system's own struct. */
+struct Source
+{
+	const SourceOps *ops;
+	const SourceSpec *spec;
+};
+
+/*
+ * Reads the system's own keys, and refuses what it cannot do.  Called when a job is created and
+ * at each run; uses no network, and does not need the table to exist yet.
+ */
+typedef Source *(*SourceDefine)(const SourceSpec *spec, Config *config);
+
+#endif
