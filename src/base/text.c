@@ -42,7 +42,7 @@ text_trim(const char *text)
 	return pnstrdup(text, length);
 }
 
-/* The edits between two words, or INT_MAX if one is not plausibly meant for the other. */
+/* The edits between two words, or PG_INT32_MAX if one is not plausibly meant for the other. */
 static int
 slip_distance(const char *word, const char *candidate)
 {
@@ -51,7 +51,7 @@ slip_distance(const char *word, const char *candidate)
 	int distance;
 
 	if (word_length > MAX_SLIP_LENGTH || candidate_length > MAX_SLIP_LENGTH)
-		return INT_MAX;
+		return PG_INT32_MAX;
 
 	word = asc_tolower(word, word_length);
 	candidate = asc_tolower(candidate, candidate_length);
@@ -61,14 +61,14 @@ slip_distance(const char *word, const char *candidate)
 	if (Min(word_length, candidate_length) >= 3 &&
 		(strstr(word, candidate) != NULL || strstr(candidate, word) != NULL))
 		return distance;
-	return INT_MAX;
+	return PG_INT32_MAX;
 }
 
 const char *
 text_nearest(const char *word, List *candidates)
 {
 	const char *nearest = NULL;
-	int least = INT_MAX;
+	int least = PG_INT32_MAX;
 	ListCell *cell;
 
 	foreach(cell, candidates)
