@@ -21,7 +21,7 @@ hypothesis.settings.register_profile(
 hypothesis.settings.load_profile("rivet")
 
 # Every test database gets these, so that retries and deadlines pass quickly. `db.set` overrides them.
-SHORT_NETWORK_SETTINGS = {}
+SHORT_NETWORK_SETTINGS = {"rivet.retry_delay": "5ms", "rivet.max_retries": 4, "rivet.network_timeout": "20s"}
 
 
 def check_log(cluster):
