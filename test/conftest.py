@@ -1,14 +1,22 @@
 """The fixtures that every test can use. docs/development.md lists them."""
 
+import os
+import uuid
 from contextlib import ExitStack
 
 import hypothesis
 import pytest
 
 from harness import Cluster, Installation
+from harness.bigquery_emulator import BigQueryDataset, run_bigquery_emulator
 from harness.cluster import CRASH
+from harness.process import DEAD_HOST, LOOPBACK
+from harness.spanner_emulator import PACKAGE, find_spanner_emulator, run_spanner_emulator
 
 pytest_plugins = []
+
+# Keep the tests' own clients on loopback too.
+os.environ.update(GCE_METADATA_HOST=DEAD_HOST, GCE_METADATA_IP=DEAD_HOST, no_proxy=f"{LOOPBACK},localhost")
 
 hypothesis.settings.register_profile(
     "rivet",
@@ -90,3 +98,32 @@ def make_db(cluster):
 def db(make_db):
     """A superuser's session in a new database with the extension."""
     return make_db()
+
+
+@pytest.fixture(scope="session")
+def spanner_emulator(tmp_path_factory):
+    program = find_spanner_emulator()
+    if not program:
+        give_up = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
+        give_up(f"Google's Spanner emulator is missing: install {PACKAGE}, or set SPANNER_EMULATOR")
+    with run_spanner_emulator(program, tmp_path_factory.mktemp("spanner")) as emulator:
+        yield emulator
+
+
+@pytest.fixture
+def spanner(spanner_emulator):
+    """Google's emulator: `spanner.create_database(*ddl).create_server(db)`."""
+    yield spanner_emulator
+    spanner_emulator.drop_databases()
+
+
+@pytest.fixture(scope="session")
+def bigquery_emulator(tmp_path_factory):
+    with run_bigquery_emulator(tmp_path_factory.mktemp("bigquery")) as emulator:
+        yield emulator
+
+
+@pytest.fixture
+def bigquery(bigquery_emulator):
+    """The independent emulator: `bigquery.create_server(db)`, then write to `bigquery.dataset`."""
+    return BigQueryDataset(bigquery_emulator, f"dataset_{uuid.uuid4().hex}")

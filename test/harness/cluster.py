@@ -18,7 +18,7 @@ import psycopg
 
 from harness.database import SUPERUSER, Database
 from harness.installation import Installation
-from harness.process import LOOPBACK, free_port, run, start_server, wait_until
+from harness.process import DEAD_HOST, LOOPBACK, free_port, run, start_server, wait_until
 
 SETTINGS = {
     "listen_addresses": LOOPBACK,
@@ -30,9 +30,6 @@ SETTINGS = {
 }
 STOP_SIGNALS = {"smart": signal.SIGTERM, "fast": signal.SIGINT, "immediate": signal.SIGQUIT}
 CRASH = re.compile(r"^.*(?:was terminated by signal|terminating any other active server|PANIC: |TRAP: ).*$", re.M)
-
-# The discard port: a request for the machine's identity is refused at once, and never leaves the machine.
-DEAD_METADATA_HOST = f"{LOOPBACK}:9"
 
 
 def server_account() -> dict[str, Any]:
@@ -67,7 +64,7 @@ class Cluster:
         self.environment = {
             "PATH": os.defpath,
             "HOME": str(self.home),
-            "GCE_METADATA_HOST": DEAD_METADATA_HOST,
+            "GCE_METADATA_HOST": DEAD_HOST,
             **(environment or {}),
         }
         self._process: subprocess.Popen[bytes] | None = None

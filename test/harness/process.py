@@ -11,12 +11,21 @@ T = TypeVar("T")
 
 LOOPBACK = "127.0.0.1"
 
+# The discard port, for whatever must not fall back to a default host: a request is refused without leaving the machine.
+DEAD_HOST = f"{LOOPBACK}:9"
+DEAD_ENDPOINT = f"http://{DEAD_HOST}"
+
 
 def free_port() -> int:
     """Return a loopback port on which nothing listens."""
     with socket.socket() as probe:
         probe.bind((LOOPBACK, 0))
         return int(probe.getsockname()[1])
+
+
+def is_listening(port: int) -> bool:
+    with socket.socket() as probe:
+        return probe.connect_ex((LOOPBACK, port)) == 0
 
 
 def wait_until(condition: Callable[[], T | None], timeout: float = 30, what: str = "the condition") -> T:
