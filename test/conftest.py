@@ -13,7 +13,7 @@ from harness.cluster import CRASH
 from harness.process import DEAD_HOST, LOOPBACK
 from harness.spanner_emulator import PACKAGE, find_spanner_emulator, run_spanner_emulator
 
-pytest_plugins = []
+pytest_plugins = ["cloud.fixtures"]
 
 # Keep the tests' own clients on loopback too.
 os.environ.update(GCE_METADATA_HOST=DEAD_HOST, GCE_METADATA_IP=DEAD_HOST, no_proxy=f"{LOOPBACK},localhost")
