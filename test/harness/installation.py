@@ -16,6 +16,12 @@ def pg_config(name: str) -> Path:
     return Path(run([PG_CONFIG, f"--{name}"]))
 
 
+def make_command(*arguments: str) -> list[str]:
+    """Return a command that runs make in the checkout, one at a time, and apart from any make that started us."""
+    make = ["make", "--silent", f"--jobs={os.cpu_count()}", f"--directory={ROOT}", f"PG_CONFIG={PG_CONFIG}"]
+    return ["flock", str(ROOT), "env", "--unset=MAKEFLAGS", "--unset=MAKELEVEL", *make, *arguments]
+
+
 def link_missing(source: Path, target: Path) -> None:
     """Link into `target` whatever `source` has and it lacks."""
     target.mkdir(parents=True, exist_ok=True)
@@ -50,11 +56,7 @@ class Installation:
         return self.directory / path.relative_to("/")
 
     def _install(self) -> None:
-        # The lock keeps parallel test processes from compiling the same files at once.
-        make = ["flock", str(ROOT), "make", "-s", f"-j{os.cpu_count()}", f"PG_CONFIG={PG_CONFIG}"]
-        environment = {name: value for name, value in os.environ.items() if name != "MAKEFLAGS"}
-        run([*make, "install", f"DESTDIR={self.directory}"], cwd=ROOT, env=environment)
-
+        run(make_command("install", f"DESTDIR={self.directory}"))
         programs = pg_config("bindir")
         self.bindir = self._relocated(programs)
         shutil.copytree(programs, self.bindir)
