@@ -23,4 +23,11 @@ object_aclcheck(Oid classid, Oid objectid, Oid roleid, AclMode mode)
 #include "varatt.h"
 #endif
 
+/* A wait event set that its caller frees. */
+#if PG_VERSION_NUM < 170000
+#define compat_wait_event_set(size) CreateWaitEventSet(CurrentMemoryContext, size)
+#else
+#define compat_wait_event_set(size) CreateWaitEventSet(NULL, size)
+#endif
+
 #endif

@@ -5,7 +5,13 @@
 #ifndef RIVET_NET_JSON_H
 #define RIVET_NET_JSON_H
 
+/*
+ * PostgreSQL exports a json_object() too, and the dynamic linker would choose that one. So
+ * jansson's stays undeclared: write json_pack("{}").
+ */
+#define json_object jansson_json_object
 #include <jansson.h>
+#undef json_object
 
 #include "net/http.h"
 

@@ -5,6 +5,8 @@
 #ifndef RIVET_NET_LOOP_H
 #define RIVET_NET_LOOP_H
 
+#include "lib/ilist.h"
+
 extern int64 loop_now(void);
 
 /*
@@ -21,5 +23,36 @@ extern void loop_wait(int64 deadline);
 
 /* Keeps the loop turning for this long. Can be cancelled. */
 extern void loop_sleep(int64 duration);
+
+/* Something that the loop looks after, for the rest of net/. Its fields may change at any time. */
+typedef struct Watch
+{
+	pgsocket socket;
+	int events;		/* of WL_SOCKET_READABLE and WL_SOCKET_WRITEABLE; 0 if there is no socket */
+	int64 deadline; /* on loop_now(), or 0 */
+
+	/*
+	 * How much longer to wait for a peer, or 0. It runs down only inside loop_wait(), so that time
+	 * we spend on other work is never held against the peer.
+	 */
+	int64 patience;
+
+	/*
+	 * Gets the socket's events, WL_TIMEOUT for the deadline and WATCH_SILENT for the patience; each
+	 * timer fires once. It may add and remove watches, but must not raise an error.
+	 */
+	void (*handle)(void *arg, int events);
+	void *arg;
+
+	/* Private. */
+	int ready;
+	dlist_node node;
+} Watch;
+
+#define WATCH_SILENT (1 << 30)
+
+/* Neither raises an error. Removing a zeroed or removed watch does nothing. */
+extern void loop_add(Watch *watch);
+extern void loop_remove(Watch *watch);
 
 #endif
