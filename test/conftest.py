@@ -101,7 +101,7 @@ def db(make_db):
 
 
 @pytest.fixture(scope="session")
-def spanner_emulator(tmp_path_factory):
+def spanner_emulator_process(tmp_path_factory):
     program = find_spanner_emulator()
     if not program:
         give_up = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
@@ -111,19 +111,19 @@ def spanner_emulator(tmp_path_factory):
 
 
 @pytest.fixture
-def spanner(spanner_emulator):
-    """Google's emulator: `spanner.create_database(*ddl).create_server(db)`."""
-    yield spanner_emulator
-    spanner_emulator.drop_databases()
+def spanner_emulator(spanner_emulator_process):
+    """Google's emulator: `spanner_emulator.create_database(*ddl).create_server(db)`."""
+    yield spanner_emulator_process
+    spanner_emulator_process.drop_databases()
 
 
 @pytest.fixture(scope="session")
-def bigquery_emulator(tmp_path_factory):
+def bigquery_emulator_process(tmp_path_factory):
     with run_bigquery_emulator(tmp_path_factory.mktemp("bigquery")) as emulator:
         yield emulator
 
 
 @pytest.fixture
-def bigquery(bigquery_emulator):
-    """The independent emulator: `bigquery.create_server(db)`, then write to `bigquery.dataset`."""
-    return BigQueryDataset(bigquery_emulator, f"dataset_{uuid.uuid4().hex}")
+def bigquery_emulator(bigquery_emulator_process):
+    """The independent emulator: `bigquery_emulator.create_server(db)`, then write to its `dataset`."""
+    return BigQueryDataset(bigquery_emulator_process, f"dataset_{uuid.uuid4().hex}")
