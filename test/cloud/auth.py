@@ -256,10 +256,12 @@ class GoogleApi(Service):
         """The foreign server's options, with the endpoint for tokens too."""
         return (self.auth.endpoint_options() if self.auth else {}) | self.endpoint_options()
 
+    def mapping_options(self) -> dict[str, str]:
+        return self.auth.mapping_options() if self.auth else {"auth": "none"}
+
     def create_server(self, db: "Database", name: str, mapping: dict[str, str] | None = None, **options: str) -> str:
         """Make a foreign server and a user mapping, by default with a good key, and return `name`."""
-        mapping = mapping or (self.auth.mapping_options() if self.auth else {"auth": "none"})
-        return db.create_server(name, self.wrapper, self.server_options() | options, mapping)
+        return db.create_server(name, self.wrapper, self.server_options() | options, mapping or self.mapping_options())
 
 
 @functools.cache

@@ -1,7 +1,7 @@
 """Answers ExecuteStreamingSql, from the tables held or from a script."""
 
 import secrets
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -23,7 +23,7 @@ class Script:
     """`received` holds the ExecuteSqlRequest of each attempt so far."""
 
     columns: Columns
-    attempts: Sequence[Sequence[Any]]
+    attempts: Sequence[Iterable[Any]]
     containing: str
     received: list[Any] = field(default_factory=list)
 

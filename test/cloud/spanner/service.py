@@ -80,7 +80,7 @@ class Spanner(RpcService, GoogleApi):
         return self.database.create_table(name, columns, key, commit_timestamps)
 
     def script(
-        self, columns: Mapping[str, Any] | Sequence[tuple[str, Any]], *attempts: Sequence[Any], containing: str = ""
+        self, columns: Mapping[str, Any] | Sequence[tuple[str, Any]], *attempts: Iterable[Any], containing: str = ""
     ) -> Script:
         """Answer the queries `containing` some text; by default, all but those of the information schema.
 

@@ -1,0 +1,104 @@
+"""Times rivet beside binary COPY, and prints a Markdown table."""
+
+import argparse
+import math
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path as FilePath
+
+from bench import report
+from bench.meter import Cost, Meter
+from bench.paths import PATHS
+from bench.paths.base import Path
+from bench.workloads import WORKLOADS, Dataset, generate, multiply
+from cloud.tls import Certificates, Identity
+from harness import Database, temporary_cluster
+
+SETTINGS = {
+    "shared_buffers": "1GB",
+    "max_wal_size": "16GB",
+    "checkpoint_timeout": "1d",
+    "fsync": "on",
+    "autovacuum": "off",
+    "jit": "off",
+    "max_parallel_workers_per_gather": 0,
+}
+# Quick statements are repeated within a sample, so that the 10 ms ticks of exited processes' CPU time do not matter.
+SAMPLE_CPU_SECONDS = 0.4
+MAX_REPEATS = 40
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
+    parser.add_argument("--paths", nargs="+", choices=PATHS, default=list(PATHS))
+    parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
+    parser.add_argument("--rows", type=positive, help="rows in each workload (default: its own number)")
+    parser.add_argument("--rounds", type=positive, default=5, help="timed runs of each side (default: 5)")
+    parser.add_argument("--no-10x", dest="tenfold", action="store_false", help="skip memory at ten times the rows")
+    parser.add_argument("--plaintext", action="store_true", help="use no TLS")
+    parser.add_argument("--perf", type=FilePath, metavar="DIR", help="also profile a run, to DIR/PATH-WORKLOAD.data")
+    return parser.parse_args()
+
+
+def positive(text: str) -> int:
+    if int(text) < 1:
+        raise ValueError(text)
+    return int(text)
+
+
+def peak_memory(meter: Meter, path: Path) -> int:
+    with path.run(1) as (statement,):
+        return meter.peak_memory(statement)
+
+
+def time_rounds(meter: Meter, path: Path, count: int) -> list[tuple[Cost, Cost]]:
+    """The two sides take turns, and swap places each round, so that a drift in the machine's speed hits both."""
+    with path.limit(1) as statements:
+        warm_up = meter.time(statements)
+    repeats = math.ceil(SAMPLE_CPU_SECONDS / max(warm_up.cpu, SAMPLE_CPU_SECONDS / MAX_REPEATS))
+
+    runs: list[Cost] = []
+    limits: list[Cost] = []
+    sides = [(path.run, runs), (path.limit, limits)]
+    for _ in range(count):
+        for side, costs in sides:
+            with side(repeats) as statements:
+                costs.append(meter.time(statements))
+        sides.reverse()
+    return list(zip(runs, limits, strict=True))
+
+
+def measure(
+    kind: type[Path], db: Database, data: Dataset, tls: Identity | None, arguments: argparse.Namespace
+) -> report.Result:
+    meter = Meter(db)
+    with ExitStack() as cleanup:
+        path = kind(db, data, tls, cleanup)
+        memory = [peak_memory(meter, path)]  # This run also warms the caches.
+        rounds = time_rounds(meter, path, arguments.rounds)
+        if arguments.perf:
+            arguments.perf.mkdir(parents=True, exist_ok=True)
+            with path.run(1) as (statement,):
+                meter.profile(statement, arguments.perf / f"{path.name}-{data.relation}.data")
+    if arguments.tenfold and data.workload.judged:
+        with ExitStack() as cleanup:
+            memory.append(peak_memory(meter, kind(db, multiply(db, data.workload, 10), tls, cleanup)))
+    return report.Result(kind, data.workload, rounds, memory)
+
+
+def main() -> None:
+    arguments = parse_arguments()
+    with Certificates() as certificates, temporary_cluster(SETTINGS) as cluster:
+        tls = None if arguments.plaintext else certificates.trusted
+        for position, name in enumerate(arguments.workloads):
+            with cluster.create_database() as db:
+                if position == 0:
+                    print(report.header(db.value("SHOW server_version").split()[0], arguments.rounds, bool(tls)))
+                data = generate(db, replace(WORKLOADS[name], rows=arguments.rows or WORKLOADS[name].rows))
+                for path in arguments.paths:
+                    print(report.row(measure(PATHS[path], db, data, tls, arguments).cells()), flush=True)
+            cluster.drop_database(db.name)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,95 @@
+"""Runs statements, and measures what they cost the server's processes."""
+
+import contextlib
+import os
+import re
+import subprocess
+import time
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+from harness import Database, wait_until
+
+_MEMORY_POLL_SECONDS = 0.001
+
+
+@dataclass(frozen=True)
+class Statement:
+    """SQL for a new psql session, which reads `stdin` and whose output is discarded."""
+
+    sql: str
+    stdin: Path = Path(os.devnull)
+
+
+@dataclass(frozen=True)
+class Cost:
+    """Seconds for one statement."""
+
+    cpu: float
+    wall: float
+
+
+class Meter:
+    def __init__(self, db: Database) -> None:
+        self._db = db
+        self._postmaster = db.cluster.pid
+
+    def time(self, statements: Sequence[Statement]) -> Cost:
+        self._db.sql("CHECKPOINT")
+        cpu = self._cpu_seconds()
+        with self._until_processes_exit():
+            start = time.perf_counter()
+            for statement in statements:
+                self._execute(statement)
+            wall = time.perf_counter() - start
+        return Cost((self._cpu_seconds() - cpu) / len(statements), wall / len(statements))
+
+    def peak_memory(self, statement: Statement) -> int:
+        """The most private bytes that any one process held for the statement. Polling spoils timings."""
+        peak = 0
+        with self._until_processes_exit() as others, ThreadPoolExecutor(1) as pool:
+            running = pool.submit(self._execute, statement)
+            while not running.done():
+                peak = max([peak, *map(_private_bytes, self._children() - others)])
+                time.sleep(_MEMORY_POLL_SECONDS)
+            running.result()
+        return peak
+
+    def profile(self, statement: Statement, output: Path) -> None:
+        perf = ["perf", "record", "--quiet", "-g", f"--output={output}", f"--pid={self._postmaster}", "--"]
+        with self._until_processes_exit():
+            self._execute(statement, perf)
+
+    def _execute(self, statement: Statement, wrapper: Sequence[str] = ()) -> None:
+        psql = [str(self._db.cluster.bindir / "psql"), "--no-psqlrc", self._db.conninfo, "--command", statement.sql]
+        with statement.stdin.open("rb") as stdin:
+            subprocess.run([*wrapper, *psql], stdin=stdin, stdout=subprocess.DEVNULL, check=True)
+
+    @contextlib.contextmanager
+    def _until_processes_exit(self) -> Iterator[set[int]]:
+        """Yields the processes that are already there, and ends once all newer ones have been reaped."""
+        others = self._children()
+        yield others
+        wait_until(lambda: self._children() <= others, what="the statement's processes to exit")
+
+    def _children(self) -> set[int]:
+        return set(map(int, Path(f"/proc/{self._postmaster}/task/{self._postmaster}/children").read_text().split()))
+
+    def _cpu_seconds(self) -> float:
+        """User and system time of every process that the server has ever had.
+
+        The kernel adds a reaped child's time to its parent's totals exactly, but shows the totals in clock ticks.
+        """
+        status = Path(f"/proc/{self._postmaster}/stat").read_text().rpartition(")")[2].split()
+        reaped = (int(status[13]) + int(status[14])) / os.sysconf("SC_CLK_TCK")
+        living = [self._postmaster, *self._children()]
+        return reaped + sum(int(Path(f"/proc/{pid}/schedstat").read_text().split()[0]) for pid in living) / 1e9
+
+
+def _private_bytes(pid: int) -> int:
+    with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+        if found := re.search(r"RssAnon:\s*(\d+) kB", Path(f"/proc/{pid}/status").read_text()):
+            return int(found[1]) * 1024
+    return 0

@@ -1,0 +1,7 @@
+"""The ways that rivet moves rows. To add one, write a module with a Path and list it here."""
+
+from bench.paths.base import Path
+from bench.paths.insert_all import InsertAll
+from bench.paths.pull import Pull
+
+PATHS: dict[str, type[Path]] = {path.name: path for path in (Pull, InsertAll)}

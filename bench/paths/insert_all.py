@@ -1,0 +1,27 @@
+"""A table streamed to BigQuery by insertAll, against binary COPY TO."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+
+from bench.bigquery_sink import BigQuerySink, Tally
+from bench.meter import Statement
+from bench.paths.base import Path
+from bench.server_process import ServerProcess
+from cloud.tls import Identity
+
+
+class InsertAll(Path):
+    name = "insert_all"
+    target = 0.8
+
+    def start(self, tls: Identity | None, cleanup: ExitStack) -> None:
+        self._bigquery = cleanup.enter_context(ServerProcess(BigQuerySink, tls))
+        self._server = self._bigquery.create_server(self.db)
+
+    @contextmanager
+    def run(self, repeats: int) -> Iterator[list[Statement]]:
+        table, rows = self.data.relation, self.data.rows
+        sink = {"server": self._server, "dataset_id": "bench", "table_id": table, "method": self.name, "mode": "append"}
+        yield [self.new_job({"table": f"public.{table}"}, sink) for _ in range(repeats)]
+        sent = Tally(rows * repeats, rows * (rows + 1) // 2 * repeats)
+        self.expect("what arrived", self._bigquery.call(BigQuerySink.take_tally), sent)

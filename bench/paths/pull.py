@@ -1,0 +1,56 @@
+"""A first pull from Spanner into a keyed table, against binary COPY FROM into a table just like it."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+
+from bench.meter import Statement
+from bench.paths.base import Path
+from bench.server_process import ServerProcess
+from bench.spanner_source import SpannerSource
+from cloud.tls import Identity
+
+
+class Pull(Path):
+    name = "pull"
+    target = 0.9
+    limit_name = "COPY FROM"
+
+    def start(self, tls: Identity | None, cleanup: ExitStack) -> None:
+        spanner = cleanup.enter_context(ServerProcess(SpannerSource, tls))
+        spanner.call(SpannerSource.load, self.db.conninfo, self.data)
+        self._source = {"server": spanner.create_server(self.db), "table": self.data.relation}
+        self._model = self.db.cluster.unique_name("model")
+        self._dump = self.db.cluster.make_directory() / "rows.copy"
+        cleanup.callback(self._dump.unlink, missing_ok=True)
+
+    @contextmanager
+    def run(self, repeats: int) -> Iterator[list[Statement]]:
+        with self._targets(repeats) as tables:
+            yield [self.new_job(self._source, {"table": f"public.{table}"}) for table in tables]
+            if self.data.copies == 1 and not self._dump.exists():
+                self._check_values(tables[0])
+                self.db.sql(f"CREATE TABLE {self._model} (LIKE {tables[0]} INCLUDING ALL)")
+                self.db.sql(f"COPY {tables[0]} TO '{self._dump}' (FORMAT binary)")
+
+    @contextmanager
+    def limit(self, repeats: int) -> Iterator[list[Statement]]:
+        with self._targets(repeats) as tables:
+            for table in tables:
+                self.db.sql(f"CREATE TABLE {table} (LIKE {self._model} INCLUDING ALL)")
+            yield [Statement(f"COPY {table} FROM STDIN (FORMAT binary)", self._dump) for table in tables]
+
+    @contextmanager
+    def _targets(self, count: int) -> Iterator[list[str]]:
+        """Names for tables, each of which must end up with every row and a primary key."""
+        tables = [self.db.cluster.unique_name("target") for _ in range(count)]
+        yield tables
+        for table in tables:
+            self.expect("the number of rows", self.db.value(f"SELECT count(*) FROM {table}"), self.data.rows)
+            keys = "SELECT count(*) FROM pg_index WHERE indrelid = %s::regclass AND indisprimary"
+            self.expect("the number of primary keys", self.db.value(keys, [table]), 1)
+            self.db.sql(f"DROP TABLE {table}")
+
+    def _check_values(self, table: str) -> None:
+        same = " AND ".join(f"a.{c.name} IS NOT DISTINCT FROM b.{c.name}" for c in self.data.workload.columns)
+        intact = self.db.value(f"SELECT count(*) FROM {self.data.relation} a JOIN {table} b USING (id) WHERE {same}")
+        self.expect("the number of intact rows", intact, self.data.rows)
