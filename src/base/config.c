@@ -36,8 +36,8 @@ is_object(const JsonbValue *value)
 	return value->type == jbvBinary && JsonContainerIsObject(value->val.binary.data);
 }
 
-static bool
-is_array(const JsonbValue *value)
+bool
+config_is_list(const JsonbValue *value)
 {
 	return value->type == jbvBinary && JsonContainerIsArray(value->val.binary.data) &&
 		   !JsonContainerIsScalar(value->val.binary.data);
@@ -88,13 +88,19 @@ config_open_value(const JsonbValue *object, const char *path)
 	return config;
 }
 
-Config *
-config_open(Jsonb *object, const char *path)
+JsonbValue *
+config_parse_value(const char *json)
 {
-	JsonbValue value;
+	JsonbValue *value = palloc(sizeof(JsonbValue));
 
-	JsonbToJsonbValue(object, &value);
-	return config_open_value(&value, path);
+	JsonbToJsonbValue(DatumGetJsonbP(DirectFunctionCall1(jsonb_in, CStringGetDatum(json))), value);
+	return value;
+}
+
+Config *
+config_parse(const char *json, const char *path)
+{
+	return config_open_value(config_parse_value(json), path);
 }
 
 List *
@@ -103,7 +109,7 @@ config_open_list(const JsonbValue *value, const char *path)
 	List *configs = NIL;
 	uint32 size;
 
-	if (!is_array(value))
+	if (!config_is_list(value))
 		return list_make1(config_open_value(value, path));
 
 	size = checked_size(value, path);
@@ -178,13 +184,12 @@ config_keys(const Config *config)
 }
 
 /* An exact match wins, so keys that are data may differ by case; a spare one stays unread. */
-JsonbValue *
-config_value(Config *config, const char *key)
+static ConfigEntry *
+find_entry(const Config *config, const char *key)
 {
 	ConfigEntry *found = NULL;
 	ListCell *cell;
 
-	config->known_keys = list_append_unique_ptr(config->known_keys, unconstify(char *, key));
 	foreach(cell, config->entries)
 	{
 		ConfigEntry *entry = lfirst(cell);
@@ -192,10 +197,25 @@ config_value(Config *config, const char *key)
 		if (strcmp(entry->key, key) == 0 || (found == NULL && pg_strcasecmp(entry->key, key) == 0))
 			found = entry;
 	}
-	if (found == NULL)
+	return found != NULL && found->value.type != jbvNull ? found : NULL;
+}
+
+bool
+config_has(const Config *config, const char *key)
+{
+	return find_entry(config, key) != NULL;
+}
+
+JsonbValue *
+config_value(Config *config, const char *key)
+{
+	ConfigEntry *entry = find_entry(config, key);
+
+	config->known_keys = list_append_unique_ptr(config->known_keys, unconstify(char *, key));
+	if (entry == NULL)
 		return NULL;
-	found->read = true;
-	return found->value.type == jbvNull ? NULL : &found->value;
+	entry->read = true;
+	return &entry->value;
 }
 
 char *
@@ -359,7 +379,7 @@ config_names(Config *config, const char *key)
 		return NIL;
 	if (value->type == jbvString)
 		return list_make1(config_string(config, key, NULL));
-	if (!is_array(value) || (size = checked_size(value, config_path(config, key))) == 0)
+	if (!config_is_list(value) || (size = checked_size(value, config_path(config, key))) == 0)
 		config_reject(config, key, "It must hold at least one name.", hint);
 
 	for (uint32 i = 0; i < size; i++)

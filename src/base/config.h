@@ -16,12 +16,16 @@
 typedef struct Config Config;
 
 /* `path` names the object in messages: "sink", "source.replication". */
-extern Config *config_open(Jsonb *object, const char *path);
+extern Config *config_parse(const char *json, const char *path);
+extern JsonbValue *config_parse_value(const char *json);
 extern Config *config_open_value(const JsonbValue *object, const char *path);
 extern void config_finish(Config *config);
 
 /* The raw value, or NULL. */
 extern JsonbValue *config_value(Config *config, const char *key);
+
+/* Whether the key has a value.  Does not make it a valid key. */
+extern bool config_has(const Config *config, const char *key);
 
 /* The keys as the user wrote them, null ones too, for an object whose keys are data. */
 extern List *config_keys(const Config *config);
@@ -49,6 +53,8 @@ extern List *config_names(Config *config, const char *key);
 
 /* A nested object, or NULL.  The caller finishes it. */
 extern Config *config_object(Config *config, const char *key);
+
+extern bool config_is_list(const JsonbValue *value);
 
 /* The objects of a JSON array, or the one object; a list of Config. */
 extern List *config_open_list(const JsonbValue *value, const char *path);

@@ -13,6 +13,13 @@ extern const char *text_from_utf8(const char *utf8);
 
 extern char *text_trim(const char *text);
 
+/* NULL equals only NULL. */
+static inline bool
+text_equal(const char *a, const char *b)
+{
+	return a == NULL || b == NULL ? a == b : strcmp(a, b) == 0;
+}
+
 /* The candidate that `word` is most likely a slip for, or NULL if none is near. */
 extern const char *text_nearest(const char *word, List *candidates);
 

@@ -7,15 +7,8 @@
 
 #include "datatype/timestamp.h"
 
+#include "row/cursor_value.h"
 #include "row/source.h"
-
-/* A value in the type that describe() gave the column. */
-typedef struct CursorValue
-{
-	Datum datum;
-	bool isnull;
-	int nanos; /* 0 to 999, past a timestamp's microsecond */
-} CursorValue;
 
 typedef struct Cursor Cursor;
 
@@ -42,7 +35,8 @@ extern bool cursor_admit(Cursor *cursor, const CursorValue *value, Row *row);
 /* After the last row: sets request->next. */
 extern void cursor_end(Cursor *cursor);
 
-/* Raises an error if `text` is no value of the type, so that a bad bookmark is never stored. */
-extern void cursor_check_value(const char *state, const char *text);
+/* Sets the value as a user gave it, having checked it against the cursor's type if that is known.
+ */
+extern void cursor_move_by_hand(const SourceSpec *spec, Bookmark *bookmark, const char *value);
 
 #endif

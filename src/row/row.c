@@ -87,6 +87,23 @@ row_require_column(const RowSchema *schema, const char *name, const char *settin
 		errdetail("The job names it in \"%s\".", setting), errhint_nearest(name, names, "columns"));
 }
 
+RowSchema *
+row_schema_select(RowSchema *schema, List *names)
+{
+	RowSchema *selected;
+
+	if (names == NIL)
+		return schema;
+	selected = row_schema_create(list_length(names));
+	for (int i = 0; i < selected->ncolumns; i++)
+	{
+		selected->columns[i] =
+			schema->columns[row_require_column(schema, list_nth(names, i), "source.select")];
+		selected->columns[i].source_index = i;
+	}
+	return selected;
+}
+
 void
 row_set_key(RowSchema *schema, List *names)
 {

@@ -1,0 +1,210 @@
+\echo Use "CREATE EXTENSION rivet" to load this file. \quit
+
+CREATE SCHEMA rivet;
+COMMENT ON SCHEMA rivet IS 'rivet''s jobs, bookmarks and history; change them through the rivet_* functions';
+
+
+-- Privileges.  Each is the right to execute a function that does nothing.
+
+CREATE FUNCTION rivet.use_machine_identity() RETURNS void LANGUAGE sql AS '';
+COMMENT ON FUNCTION rivet.use_machine_identity() IS
+  'grant EXECUTE to let a role put application_default or a key path in a user mapping';
+
+CREATE FUNCTION rivet.choose_endpoints() RETURNS void LANGUAGE sql AS '';
+COMMENT ON FUNCTION rivet.choose_endpoints() IS
+  'grant EXECUTE to let a role set endpoints, ca_file, or a key''s own token_uri';
+
+
+-- Connections
+
+CREATE FUNCTION rivet.validate_spanner(text[], oid) RETURNS void
+  STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'rivet_validate_spanner';
+COMMENT ON FUNCTION rivet.validate_spanner(text[], oid) IS 'checks the options of rivet_spanner';
+CREATE FOREIGN DATA WRAPPER rivet_spanner VALIDATOR rivet.validate_spanner;
+COMMENT ON FOREIGN DATA WRAPPER rivet_spanner IS 'a Spanner database that jobs read';
+
+CREATE FUNCTION rivet.validate_bigquery(text[], oid) RETURNS void
+  STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'rivet_validate_bigquery';
+COMMENT ON FUNCTION rivet.validate_bigquery(text[], oid) IS 'checks the options of rivet_bigquery';
+CREATE FOREIGN DATA WRAPPER rivet_bigquery VALIDATOR rivet.validate_bigquery;
+COMMENT ON FOREIGN DATA WRAPPER rivet_bigquery IS 'a BigQuery project that jobs write';
+
+CREATE FUNCTION rivet.validate_zerobus(text[], oid) RETURNS void
+  STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'rivet_validate_zerobus';
+COMMENT ON FUNCTION rivet.validate_zerobus(text[], oid) IS 'checks the options of rivet_zerobus';
+CREATE FOREIGN DATA WRAPPER rivet_zerobus VALIDATOR rivet.validate_zerobus;
+COMMENT ON FOREIGN DATA WRAPPER rivet_zerobus IS 'a Databricks workspace that jobs write';
+
+
+-- Catalog
+
+CREATE TABLE rivet.jobs (
+  job         text        PRIMARY KEY,
+  owner       regrole     NOT NULL,
+  source      jsonb       NOT NULL,
+  sink        jsonb       NOT NULL,
+  options     jsonb       NOT NULL,
+  search_path text        NOT NULL,
+  created_at  timestamptz NOT NULL DEFAULT now()
+);
+COMMENT ON TABLE rivet.jobs IS 'a row per job';
+COMMENT ON COLUMN rivet.jobs.job IS 'the job''s name';
+COMMENT ON COLUMN rivet.jobs.owner IS 'the role that its runs connect as';
+COMMENT ON COLUMN rivet.jobs.source IS 'what it reads';
+COMMENT ON COLUMN rivet.jobs.sink IS 'where it writes';
+COMMENT ON COLUMN rivet.jobs.options IS 'how it runs';
+COMMENT ON COLUMN rivet.jobs.search_path IS 'the search_path at its definition, under which it runs';
+COMMENT ON COLUMN rivet.jobs.created_at IS 'when it was first defined';
+
+CREATE TABLE rivet.bookmarks (
+  job          text        NOT NULL REFERENCES rivet.jobs ON DELETE CASCADE,
+  source_table text        NOT NULL,
+  target       text        NOT NULL,
+  value        text,
+  state        jsonb,
+  set_by_hand  boolean     NOT NULL,
+  updated_at   timestamptz NOT NULL DEFAULT clock_timestamp(),
+  PRIMARY KEY (job, source_table, target)
+);
+COMMENT ON TABLE rivet.bookmarks IS 'how far each target of an incremental job has got';
+COMMENT ON COLUMN rivet.bookmarks.job IS 'the job''s name';
+COMMENT ON COLUMN rivet.bookmarks.source_table IS 'the table read, or (query)';
+COMMENT ON COLUMN rivet.bookmarks.target IS 'the table written';
+COMMENT ON COLUMN rivet.bookmarks.value IS 'rows up to this cursor value are durable in the target';
+COMMENT ON COLUMN rivet.bookmarks.state IS 'whatever else the source needs to go on';
+COMMENT ON COLUMN rivet.bookmarks.set_by_hand IS 'no run has succeeded since rivet_set_bookmark';
+COMMENT ON COLUMN rivet.bookmarks.updated_at IS 'when it last moved';
+
+CREATE TABLE rivet.targets (
+  job          text NOT NULL REFERENCES rivet.jobs ON DELETE CASCADE,
+  source_table text NOT NULL,
+  target       text NOT NULL,
+  memo         text,
+  PRIMARY KEY (job, source_table, target)
+);
+COMMENT ON TABLE rivet.targets IS 'what jobs know about their targets; a reset keeps it';
+COMMENT ON COLUMN rivet.targets.job IS 'the job''s name';
+COMMENT ON COLUMN rivet.targets.source_table IS 'the table read, or (query)';
+COMMENT ON COLUMN rivet.targets.target IS 'the table written';
+COMMENT ON COLUMN rivet.targets.memo IS 'the sink''s own note, such as that the job created the table';
+
+-- No cascade: an intent must be settled before its job goes.
+CREATE TABLE rivet.intents (
+  job          text NOT NULL REFERENCES rivet.jobs,
+  source_table text NOT NULL,
+  target       text NOT NULL,
+  intent       text NOT NULL,
+  next_value   text,
+  next_state   jsonb,
+  PRIMARY KEY (job, source_table, target)
+);
+COMMENT ON TABLE rivet.intents IS 'commits that have begun in a target and whose outcome is not yet recorded';
+COMMENT ON COLUMN rivet.intents.job IS 'the job''s name';
+COMMENT ON COLUMN rivet.intents.source_table IS 'the table read, or (query)';
+COMMENT ON COLUMN rivet.intents.target IS 'the table written';
+COMMENT ON COLUMN rivet.intents.intent IS 'what the sink needs to finish the commit, or to learn its outcome';
+COMMENT ON COLUMN rivet.intents.next_value IS 'the bookmark''s value if the commit succeeds';
+COMMENT ON COLUMN rivet.intents.next_state IS 'the bookmark''s state if the commit succeeds';
+
+CREATE TABLE rivet.runs (
+  job            text        NOT NULL REFERENCES rivet.jobs ON DELETE CASCADE,
+  number         bigint      NOT NULL,
+  run_id         text        NOT NULL,
+  status         text        NOT NULL CHECK (status IN ('running', 'succeeded', 'failed', 'cancelled')),
+  started_at     timestamptz NOT NULL DEFAULT now(),
+  duration       interval,
+  rows_read      bigint      NOT NULL DEFAULT 0,
+  rows_written   bigint      NOT NULL DEFAULT 0,
+  bytes          bigint      NOT NULL DEFAULT 0,
+  cut_timestamps bigint      NOT NULL DEFAULT 0,
+  nulled_values  bigint      NOT NULL DEFAULT 0,
+  sqlstate       text,
+  error          text,
+  PRIMARY KEY (job, number)
+);
+COMMENT ON TABLE rivet.runs IS 'the latest runs of each job, as many as rivet.history_limit';
+COMMENT ON COLUMN rivet.runs.job IS 'the job''s name';
+COMMENT ON COLUMN rivet.runs.number IS 'counts the job''s runs, from 1';
+COMMENT ON COLUMN rivet.runs.run_id IS 'a label, which several runs may share';
+COMMENT ON COLUMN rivet.runs.status IS 'running, succeeded, failed or cancelled';
+COMMENT ON COLUMN rivet.runs.started_at IS 'when it began';
+COMMENT ON COLUMN rivet.runs.duration IS 'how long it took';
+COMMENT ON COLUMN rivet.runs.rows_read IS 'rows that the source yielded';
+COMMENT ON COLUMN rivet.runs.rows_written IS 'rows committed, summed over the sinks';
+COMMENT ON COLUMN rivet.runs.bytes IS 'row data sent to or received from services';
+COMMENT ON COLUMN rivet.runs.cut_timestamps IS 'timestamps that lost their nanoseconds';
+COMMENT ON COLUMN rivet.runs.nulled_values IS 'values replaced under "invalid": "null"';
+COMMENT ON COLUMN rivet.runs.sqlstate IS 'the error''s code';
+COMMENT ON COLUMN rivet.runs.error IS 'the error''s message, detail and hint';
+
+SELECT pg_catalog.pg_extension_config_dump(name, '')
+FROM pg_catalog.unnest('{rivet.jobs, rivet.bookmarks, rivet.targets, rivet.intents}'::regclass[]) AS name;
+
+
+-- Rights in the schema
+
+-- ALTER DEFAULT PRIVILEGES may have handed out rights, and a trigger here would run as our owner.
+DO $$
+DECLARE
+  grantee text;
+BEGIN
+  FOR grantee IN
+    SELECT DISTINCT CASE acl.grantee WHEN 0 THEN 'PUBLIC' ELSE acl.grantee::regrole::text END
+    FROM pg_catalog.pg_default_acl, pg_catalog.aclexplode(defaclacl) AS acl
+    WHERE pg_catalog.pg_get_userbyid(acl.grantee) <> CURRENT_USER
+  LOOP
+    EXECUTE pg_catalog.format('REVOKE ALL ON SCHEMA rivet FROM %1$s;'
+      'REVOKE ALL ON ALL TABLES IN SCHEMA rivet FROM %1$s;'
+      'REVOKE ALL ON ALL FUNCTIONS IN SCHEMA rivet FROM %1$s', grantee);
+  END LOOP;
+END
+$$;
+REVOKE ALL ON ALL FUNCTIONS IN SCHEMA rivet FROM PUBLIC;
+GRANT USAGE ON SCHEMA rivet TO PUBLIC;
+GRANT SELECT ON ALL TABLES IN SCHEMA rivet TO PUBLIC;
+
+ALTER TABLE rivet.jobs ENABLE ROW LEVEL SECURITY;
+ALTER TABLE rivet.bookmarks ENABLE ROW LEVEL SECURITY;
+ALTER TABLE rivet.targets ENABLE ROW LEVEL SECURITY;
+ALTER TABLE rivet.intents ENABLE ROW LEVEL SECURITY;
+ALTER TABLE rivet.runs ENABLE ROW LEVEL SECURITY;
+CREATE POLICY own_jobs ON rivet.jobs FOR SELECT USING (pg_catalog.pg_has_role(owner::oid, 'USAGE'));
+CREATE POLICY own_jobs ON rivet.bookmarks FOR SELECT USING (job IN (SELECT job FROM rivet.jobs));
+CREATE POLICY own_jobs ON rivet.targets FOR SELECT USING (job IN (SELECT job FROM rivet.jobs));
+CREATE POLICY own_jobs ON rivet.intents FOR SELECT USING (job IN (SELECT job FROM rivet.jobs));
+CREATE POLICY own_jobs ON rivet.runs FOR SELECT USING (job IN (SELECT job FROM rivet.jobs));
+
+
+-- Functions
+
+CREATE FUNCTION rivet_create_job(name text, source jsonb, sink jsonb, options jsonb DEFAULT '{}',
+                                 replace boolean DEFAULT false)
+  RETURNS void LANGUAGE c AS 'MODULE_PATHNAME';
+COMMENT ON FUNCTION rivet_create_job(text, jsonb, jsonb, jsonb, boolean) IS
+  'defines a job that you own; with replace => true, changes one and keeps its bookmarks';
+
+CREATE FUNCTION rivet_drop_job(name text) RETURNS void LANGUAGE c AS 'MODULE_PATHNAME';
+COMMENT ON FUNCTION rivet_drop_job(text) IS 'removes a job with its bookmarks and history; its targets stay';
+
+CREATE FUNCTION rivet_run(name text, INOUT run_id text DEFAULT NULL, OUT status text,
+                          OUT rows_read bigint, OUT rows_written bigint, OUT bytes bigint,
+                          OUT duration interval)
+  LANGUAGE c AS 'MODULE_PATHNAME';
+COMMENT ON FUNCTION rivet_run(text, text) IS 'runs a job in a background worker and waits; raises the run''s error';
+
+CREATE FUNCTION rivet_reset(name text, source_table text DEFAULT NULL)
+  RETURNS void LANGUAGE c AS 'MODULE_PATHNAME';
+COMMENT ON FUNCTION rivet_reset(text, text) IS 'forgets a job''s bookmarks, so that its next run starts over';
+
+CREATE FUNCTION rivet_set_bookmark(name text, value text, source_table text DEFAULT NULL)
+  RETURNS void LANGUAGE c AS 'MODULE_PATHNAME';
+COMMENT ON FUNCTION rivet_set_bookmark(text, text, text) IS
+  'moves a job''s cursor: the next run sends the rows past this value';
+
+CREATE FUNCTION rivet_set_bookmark(name text, value anyelement, source_table text DEFAULT NULL)
+  RETURNS void LANGUAGE sql AS $$
+  SELECT @extschema@.rivet_set_bookmark(
+    name, pg_catalog.to_json(value) OPERATOR(pg_catalog.#>>) '{}', source_table)
+$$;
+COMMENT ON FUNCTION rivet_set_bookmark(text, anyelement, text) IS
+  'moves a job''s cursor to a number, date or time';

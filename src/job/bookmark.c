@@ -1,0 +1,106 @@
+/*
+ * bookmark.c
+ *		What the catalog keeps for each route: its bookmark, its sink's memo, and an open intent.
+ */
+#include "postgres.h"
+
+#include "base/text.h"
+#include "job/bookmark.h"
+#include "job/catalog.h"
+
+#define ROUTE_KEY(route) (route)->table->job, (route)->table->name, (route)->sink->target
+#define WHERE_ROUTE " WHERE job = $1 AND source_table = $2 AND target = $3"
+
+RouteState
+bookmark_load(const Route *route)
+{
+	char **row = catalog_first(
+		catalog_query("SELECT value, state, set_by_hand, memo "
+					  "FROM (SELECT * FROM rivet.bookmarks" WHERE_ROUTE ") b "
+					  "FULL JOIN (SELECT memo FROM rivet.targets" WHERE_ROUTE ") t ON true",
+					  ROUTE_KEY(route)));
+
+	if (row == NULL)
+		return (RouteState){0};
+	return (RouteState){{row[0], row[1]}, text_equal(row[2], "t"), row[3]};
+}
+
+void
+bookmark_store(const Route *route, const Bookmark *bookmark, bool by_hand)
+{
+	if (bookmark_is_empty(bookmark))
+		return;
+	catalog_query(
+		"INSERT INTO rivet.bookmarks VALUES ($1, $2, $3, $4, $5::jsonb, $6::boolean) "
+		"ON CONFLICT (job, source_table, target) DO UPDATE SET value = excluded.value, "
+		"state = excluded.state, set_by_hand = excluded.set_by_hand, updated_at = DEFAULT",
+		ROUTE_KEY(route), bookmark->value, bookmark->state, by_hand ? "t" : "f");
+}
+
+void
+bookmark_store_memo(const Route *route)
+{
+	catalog_query("INSERT INTO rivet.targets VALUES ($1, $2, $3, $4) "
+				  "ON CONFLICT (job, source_table, target) DO UPDATE SET memo = excluded.memo",
+				  ROUTE_KEY(route), route->sink->memo);
+}
+
+bool
+bookmark_exists(const Job *job)
+{
+	return catalog_query("SELECT 1 FROM rivet.bookmarks WHERE job = $1 LIMIT 1", job->name) != NIL;
+}
+
+void
+bookmark_delete(const Job *job, const char *source_table)
+{
+	catalog_query(
+		"DELETE FROM rivet.bookmarks WHERE job = $1 AND (source_table = $2 OR $2 IS NULL)",
+		job->name, source_table);
+}
+
+bool
+bookmark_equal(const Bookmark *a, const Bookmark *b)
+{
+	return text_equal(a->value, b->value) && text_equal(a->state, b->state);
+}
+
+void
+bookmark_forget_route(const Route *route)
+{
+	catalog_query("DELETE FROM rivet.bookmarks" WHERE_ROUTE, ROUTE_KEY(route));
+	catalog_query("DELETE FROM rivet.targets" WHERE_ROUTE, ROUTE_KEY(route));
+}
+
+bool
+intent_exists(const Job *job)
+{
+	return catalog_query("SELECT 1 FROM rivet.intents WHERE job = $1 LIMIT 1", job->name) != NIL;
+}
+
+Intent *
+intent_load(const Route *route)
+{
+	char **row = catalog_first(catalog_query(
+		"SELECT intent, next_value, next_state FROM rivet.intents" WHERE_ROUTE, ROUTE_KEY(route)));
+	Intent *intent;
+
+	if (row == NULL)
+		return NULL;
+	intent = palloc(sizeof(Intent));
+	*intent = (Intent){row[0], {row[1], row[2]}};
+	return intent;
+}
+
+void
+intent_store(const Route *route, const Intent *intent)
+{
+	catalog_query("INSERT INTO rivet.intents VALUES ($1, $2, $3, $4, $5, $6::jsonb)",
+				  ROUTE_KEY(route), intent->text, intent->next.value, intent->next.state);
+}
+
+void
+intent_delete(const Route *route)
+{
+	catalog_query("DELETE FROM rivet.intents" WHERE_ROUTE, ROUTE_KEY(route));
+}

@@ -1,0 +1,49 @@
+/*
+ * bookmark.h
+ *		What the catalog keeps for each route: its bookmark, its sink's memo, and an open intent.
+ */
+#ifndef RIVET_BOOKMARK_H
+#define RIVET_BOOKMARK_H
+
+#include "job/job.h"
+
+typedef struct RouteState
+{
+	Bookmark bookmark;
+	bool set_by_hand;
+	const char *memo;
+} RouteState;
+
+typedef struct Intent
+{
+	const char *text; /* from the sink's prepare() */
+	Bookmark next;
+} Intent;
+
+extern RouteState bookmark_load(const Route *route);
+
+/* Does nothing for an empty bookmark, which is what a full job has. */
+extern void bookmark_store(const Route *route, const Bookmark *bookmark, bool by_hand);
+extern void bookmark_store_memo(const Route *route);
+extern bool bookmark_exists(const Job *job);
+
+/* Of one source table, or of all if that is NULL. */
+extern void bookmark_delete(const Job *job, const char *source_table);
+
+static inline bool
+bookmark_is_empty(const Bookmark *bookmark)
+{
+	return bookmark->value == NULL && bookmark->state == NULL;
+}
+
+extern bool bookmark_equal(const Bookmark *a, const Bookmark *b);
+
+/* Removes all that is kept for a route that its job no longer has. */
+extern void bookmark_forget_route(const Route *route);
+
+extern bool intent_exists(const Job *job);
+extern Intent *intent_load(const Route *route);
+extern void intent_store(const Route *route, const Intent *intent);
+extern void intent_delete(const Route *route);
+
+#endif

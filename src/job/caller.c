@@ -1,0 +1,260 @@
+/*
+ * caller.c
+ *		Starting a worker for a job, and waiting for it.
+ */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "access/xlog.h"
+#include "catalog/pg_authid.h"
+#include "libpq/pqformat.h"
+#include "libpq/pqmq.h"
+#include "miscadmin.h"
+#include "postmaster/bgworker.h"
+#include "storage/ipc.h"
+#include "storage/proc.h"
+#include "utils/builtins.h"
+#include "utils/memutils.h"
+#include "utils/syscache.h"
+#include "utils/timestamp.h"
+#include "utils/wait_event.h"
+
+#include "base/text.h"
+#include "job/caller.h"
+#include "job/locks.h"
+
+#define SLOT_TIMEOUT_MS 30000
+#define SLOT_POLL_MS 10
+#define STOP_TIMEOUT_MS 5000
+
+typedef struct Call
+{
+	const Job *job;
+	dsm_segment *segment;
+	shm_mq_handle *queue;
+	BackgroundWorkerHandle *worker;
+	ErrorData *error; /* the first that the worker sent */
+} Call;
+
+static void
+wait_on_latch(long milliseconds)
+{
+	WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH, milliseconds,
+			  PG_WAIT_EXTENSION);
+	ResetLatch(MyLatch);
+	CHECK_FOR_INTERRUPTS();
+}
+
+static void
+check_owner_can_connect(const Job *job)
+{
+	HeapTuple tuple = SearchSysCache1(AUTHOID, ObjectIdGetDatum(job->owner));
+	Form_pg_authid role;
+
+	if (!HeapTupleIsValid(tuple))
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT),
+				errmsg("the owner of job \"%s\" no longer exists", job->name),
+				errhint("Drop the job, and create it again as another role."));
+	role = (Form_pg_authid) GETSTRUCT(tuple);
+	if (!role->rolcanlogin)
+		ereport(ERROR, errcode(ERRCODE_INVALID_AUTHORIZATION_SPECIFICATION),
+				errmsg("the owner of job \"%s\" is not permitted to log in", job->name),
+				errdetail("A run connects as the job's owner.  It needs no password."),
+				errhint("Use: ALTER ROLE %s LOGIN;", quote_identifier(NameStr(role->rolname))));
+	ReleaseSysCache(tuple);
+}
+
+static void
+check_worker_can_start(const Job *job)
+{
+	if (RecoveryInProgress())
+		ereport(ERROR, errcode(ERRCODE_READ_ONLY_SQL_TRANSACTION),
+				errmsg("cannot run job \"%s\" on a standby", job->name),
+				errdetail("A run stores its bookmark and history in this database."),
+				errhint("Run it on the primary."));
+	if (lock_job_is_held(job->name))
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("job \"%s\" has changes that are not committed yet", job->name),
+				errdetail("A run is a separate process, and sees only what is committed."),
+				errhint("Commit first.  Statements sent in one string share a transaction."));
+	check_owner_can_connect(job);
+}
+
+/* Runs end by themselves, so a slot that one holds is worth waiting for. */
+static bool
+other_runs_hold_slots(void)
+{
+	for (uint32 i = 0; i < ProcGlobal->allProcCount; i++)
+	{
+		pid_t pid = ProcGlobal->allProcs[i].pid;
+
+		if (pid != 0 && pid != MyProcPid &&
+			text_equal(GetBackgroundWorkerTypeByPid(pid), WORKER_TYPE))
+			return true;
+	}
+	return false;
+}
+
+static void
+register_worker(Call *call)
+{
+	BackgroundWorker worker = {
+		.bgw_type = WORKER_TYPE,
+		.bgw_flags = BGWORKER_SHMEM_ACCESS | BGWORKER_BACKEND_DATABASE_CONNECTION,
+		.bgw_start_time = BgWorkerStart_RecoveryFinished,
+		.bgw_restart_time = BGW_NEVER_RESTART,
+		.bgw_library_name = "rivet",
+		.bgw_function_name = "rivet_worker_main",
+		.bgw_main_arg = UInt32GetDatum(dsm_segment_handle(call->segment)),
+		.bgw_notify_pid = MyProcPid,
+	};
+	TimestampTz hopeless_since = GetCurrentTimestamp();
+
+	snprintf(worker.bgw_name, BGW_MAXLEN, WORKER_TYPE " %s", call->job->name);
+	while (!RegisterDynamicBackgroundWorker(&worker, &call->worker))
+	{
+		if (other_runs_hold_slots())
+			hopeless_since = GetCurrentTimestamp();
+		if (TimestampDifferenceExceeds(hopeless_since, GetCurrentTimestamp(), SLOT_TIMEOUT_MS))
+			ereport(ERROR, errcode(ERRCODE_CONFIGURATION_LIMIT_EXCEEDED),
+					errmsg("no background worker is free to run job \"%s\"", call->job->name),
+					errdetail("None came free within %d seconds.", SLOT_TIMEOUT_MS / 1000),
+					errhint("Raise max_worker_processes, which is %d.", max_worker_processes));
+		wait_on_latch(SLOT_POLL_MS);
+	}
+}
+
+static void
+relay_message(Call *call, void *data, Size size)
+{
+	StringInfoData message = {.data = data, .len = (int) size};
+	int type = pq_getmsgbyte(&message);
+	ErrorData report;
+
+	if (type != 'E' && type != 'N')
+		return;
+	pq_parse_errornotice(&message, &report);
+	if (report.elevel < ERROR)
+		ThrowErrorData(&report);
+	else if (call->error == NULL)
+	{
+		/* Raised only when the worker has gone, so that the job is free by then. */
+		call->error = palloc(sizeof(ErrorData));
+		*call->error = report;
+		call->error->elevel = ERROR;
+	}
+}
+
+static void
+check_for_deadlock(const Call *call, pid_t worker)
+{
+	if (lock_worker_waits_for_us(worker))
+		ereport(ERROR, errcode(ERRCODE_T_R_DEADLOCK_DETECTED),
+				errmsg("job \"%s\" waits for a lock that this transaction holds", call->job->name),
+				errdetail("A run is a separate process, so neither could go on."),
+				errhint("Commit before calling rivet_run()."));
+}
+
+static void
+relay_until_exit(Call *call, pid_t worker)
+{
+	MemoryContext caller = CurrentMemoryContext;
+	MemoryContext scratch = AllocSetContextCreate(caller, "rivet relay", ALLOCSET_SMALL_SIZES);
+	TimestampTz checked_at = GetCurrentTimestamp();
+	shm_mq_result result;
+	void *data;
+	Size size;
+
+	while ((result = shm_mq_receive(call->queue, &size, &data, true)) != SHM_MQ_DETACHED)
+	{
+		MemoryContextSwitchTo(scratch);
+		if (result == SHM_MQ_SUCCESS)
+			relay_message(call, data, size);
+		else
+			wait_on_latch(DeadlockTimeout);
+
+		if (TimestampDifferenceExceeds(checked_at, GetCurrentTimestamp(), DeadlockTimeout))
+		{
+			check_for_deadlock(call, worker);
+			checked_at = GetCurrentTimestamp();
+		}
+		MemoryContextSwitchTo(caller);
+		if (call->error == NULL)
+			MemoryContextReset(scratch);
+	}
+}
+
+static void
+await_worker(Call *call)
+{
+	pid_t worker = 0;
+
+	shm_mq_set_handle(call->queue, call->worker);
+	WaitForBackgroundWorkerStartup(call->worker, &worker);
+	lock_begin_waiting_for(worker);
+	relay_until_exit(call, worker);
+	lock_end_waiting_for(worker);
+}
+
+/* Waits a little for the worker to go, so that whatever the user does next finds the job free. */
+static void
+stop_worker(int code, Datum argument)
+{
+	Call *call = (Call *) DatumGetPointer(argument);
+	pid_t pid;
+
+	TerminateBackgroundWorker(call->worker);
+	shm_mq_detach(call->queue);
+
+	HOLD_INTERRUPTS();
+	for (int waited = 0; waited < STOP_TIMEOUT_MS; waited += SLOT_POLL_MS)
+	{
+		if (GetBackgroundWorkerPid(call->worker, &pid) == BGWH_STOPPED)
+			break;
+		pg_usleep(SLOT_POLL_MS * 1000L);
+	}
+	RESUME_INTERRUPTS();
+}
+
+static WorkerShared *
+create_segment(Call *call, WorkerTask task, const char *run_id)
+{
+	WorkerShared *shared;
+
+	call->segment = dsm_create(MAXALIGN(sizeof(WorkerShared)) + WORKER_QUEUE_BYTES, 0);
+	shared = dsm_segment_address(call->segment);
+	*shared = (WorkerShared){.database = MyDatabaseId, .owner = call->job->owner, .task = task};
+	strlcpy(shared->job, call->job->name, sizeof(shared->job));
+	strlcpy(shared->run_id, run_id, sizeof(shared->run_id));
+
+	shm_mq_set_receiver(shm_mq_create(worker_queue(shared), WORKER_QUEUE_BYTES), MyProc);
+	call->queue = shm_mq_attach(worker_queue(shared), call->segment, NULL);
+	return shared;
+}
+
+WorkerShared
+caller_run_worker(const Job *job, WorkerTask task, const char *run_id)
+{
+	Call *call = palloc0(sizeof(Call));
+	WorkerShared *shared;
+	WorkerShared result;
+
+	check_worker_can_start(job);
+	call->job = job;
+	shared = create_segment(call, task, run_id);
+	register_worker(call);
+
+	PG_ENSURE_ERROR_CLEANUP(stop_worker, PointerGetDatum(call));
+	await_worker(call);
+	PG_END_ENSURE_ERROR_CLEANUP(stop_worker, PointerGetDatum(call));
+
+	result = *shared;
+	dsm_detach(call->segment);
+	if (result.succeeded)
+		return result;
+	if (call->error != NULL)
+		ThrowErrorData(call->error);
+	ereport(ERROR, errcode(ERRCODE_SYSTEM_ERROR),
+			errmsg("the worker for job \"%s\" ended without a result", job->name),
+			errhint("The server's log has the cause."));
+}

@@ -1,0 +1,107 @@
+/*
+ * catalog.c
+ *		Access to the tables in schema "rivet".
+ */
+#include "postgres.h"
+
+#include "catalog/namespace.h"
+#include "catalog/pg_namespace.h"
+#include "catalog/pg_type.h"
+#include "executor/spi.h"
+#include "miscadmin.h"
+#include "utils/builtins.h"
+#include "utils/guc.h"
+#include "utils/snapmgr.h"
+#include "utils/syscache.h"
+
+#include "job/catalog.h"
+
+static Oid
+catalog_owner(void)
+{
+	Oid schema = get_namespace_oid("rivet", false);
+
+	return GetSysCacheOid1(NAMESPACEOID, Anum_pg_namespace_nspowner, ObjectIdGetDatum(schema));
+}
+
+static List *
+copy_result(MemoryContext context)
+{
+	MemoryContext previous = MemoryContextSwitchTo(context);
+	List *rows = NIL;
+
+	for (uint64 i = 0; SPI_tuptable != NULL && i < SPI_processed; i++)
+	{
+		TupleDesc desc = SPI_tuptable->tupdesc;
+		char **row = palloc(sizeof(char *) * desc->natts);
+
+		for (int column = 0; column < desc->natts; column++)
+			row[column] = SPI_getvalue(SPI_tuptable->vals[i], desc, column + 1);
+		rows = lappend(rows, row);
+	}
+	MemoryContextSwitchTo(previous);
+	return rows;
+}
+
+static List *
+execute(const char *sql, const char **params, int nparams)
+{
+	MemoryContext caller = CurrentMemoryContext;
+	Oid *types;
+	Datum *values;
+	char *nulls;
+	List *rows;
+	int result;
+
+	SPI_connect();
+	types = palloc(sizeof(Oid) * nparams);
+	values = palloc(sizeof(Datum) * nparams);
+	nulls = palloc(nparams);
+	for (int i = 0; i < nparams; i++)
+	{
+		types[i] = TEXTOID;
+		values[i] = params[i] != NULL ? CStringGetTextDatum(params[i]) : (Datum) 0;
+		nulls[i] = params[i] != NULL ? ' ' : 'n';
+	}
+
+	/* Under REPEATABLE READ the caller's snapshot could hide what a run has since stored. */
+	PushActiveSnapshot(GetTransactionSnapshot());
+	result = SPI_execute_snapshot(SPI_prepare(sql, nparams, types), values, nulls,
+								  GetLatestSnapshot(), InvalidSnapshot, false, true, 0);
+	PopActiveSnapshot();
+	if (result < 0)
+		elog(ERROR, "could not execute \"%s\": %s", sql, SPI_result_code_string(result));
+
+	rows = copy_result(caller);
+	SPI_finish();
+	return rows;
+}
+
+/* An error needs no clean-up here: aborting restores the user and the settings. */
+List *
+catalog_execute(const char *sql, const char **params, int nparams)
+{
+	Oid user;
+	int security;
+	int settings;
+	List *rows;
+
+	GetUserIdAndSecContext(&user, &security);
+	SetUserIdAndSecContext(catalog_owner(),
+						   security | SECURITY_LOCAL_USERID_CHANGE | SECURITY_RESTRICTED_OPERATION);
+	settings = NewGUCNestLevel();
+	set_config_option("search_path", "pg_catalog, pg_temp", PGC_USERSET, PGC_S_SESSION,
+					  GUC_ACTION_SAVE, true, 0, false);
+
+	rows = execute(sql, params, nparams);
+
+	AtEOXact_GUC(false, settings);
+	SetUserIdAndSecContext(user, security);
+	return rows;
+}
+
+char *
+catalog_int(int64 value)
+{
+	return psprintf(INT64_FORMAT, value);
+}

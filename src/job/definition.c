@@ -1,0 +1,315 @@
+/*
+ * definition.c
+ *		The keys of a job's definition that mean the same for every system.
+ */
+#include "postgres.h"
+
+#include "parser/scansup.h"
+#include "utils/builtins.h"
+
+#include "base/text.h"
+#include "job/job.h"
+#include "job/systems.h"
+
+static const char *const replication_names[] = {
+	[REPLICATION_FULL] = "full",
+	[REPLICATION_INCREMENTAL] = "incremental",
+	"cdc",
+	NULL,
+};
+
+static pg_attribute_noreturn() void reject_unsupported(const char *what, const char *hint)
+{
+	ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+			errmsg("%s is not supported by this version of rivet", what), errhint("%s", hint));
+}
+
+/* A definition is stored in the clear, so it must hold no secret; nor may the log get one. */
+static void
+refuse_auth(Config *config)
+{
+	JsonbValue *server;
+
+	if (!config_has(config, "auth"))
+		return;
+	server = config_value(config, "server");
+	ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+			errmsg("\"%s\" does not belong in a job", config_path(config, "auth")),
+			errdetail("Credentials live in user mappings, where other roles cannot read them."),
+			errhint("Use: CREATE USER MAPPING FOR CURRENT_USER SERVER %s OPTIONS (auth "
+					"'service_account_key', json '...');",
+					server != NULL && server->type == jbvString
+						? quote_identifier(pnstrdup(server->val.string.val, server->val.string.len))
+						: "..."),
+			errhidestmt(true));
+}
+
+static Server *
+read_server(Config *config)
+{
+	char *name = config_string(config, "server", NULL);
+
+	return name != NULL ? server_open(name) : NULL;
+}
+
+static void
+read_replication(Config *source, Replication *replication)
+{
+	Config *config = config_object(source, "replication");
+	int type;
+
+	if (config == NULL)
+		return;
+	type = config_choice(config, "type", replication_names, -1);
+	if (type < 0)
+		config_missing(config, "type", "Give \"full\" or \"incremental\".");
+	if (type > REPLICATION_INCREMENTAL)
+		reject_unsupported("\"cdc\" replication", "Use \"full\" or \"incremental\".");
+
+	replication->type = type;
+	replication->column = config_string(config, "column", NULL);
+	replication->initial_value = config_scalar(config, "initial_value");
+	replication->lookback = config_scalar(config, "lookback");
+	config_finish(config);
+
+	if (type == REPLICATION_FULL &&
+		(replication->column || replication->initial_value || replication->lookback))
+		config_reject(config, "type", "A full job has no cursor.",
+					  "Use \"incremental\", or leave out \"column\", \"initial_value\" and "
+					  "\"lookback\".");
+	if (replication->column == NULL && (replication->initial_value || replication->lookback))
+		config_missing(config, "column",
+					   "\"initial_value\" and \"lookback\" need a cursor column.");
+	if (replication->lookback != NULL)
+		config_duration(config, "lookback", 0); /* a plain number passes as one too */
+}
+
+static char *
+without_final_semicolon(char *query)
+{
+	size_t length = strlen(query);
+
+	while (length > 0 && (query[length - 1] == ';' || scanner_isspace(query[length - 1])))
+		length--;
+	query[length] = '\0';
+	return query;
+}
+
+static void
+require_selected(Config *config, const SourceSpec *spec, const char *column, const char *use)
+{
+	ListCell *cell;
+
+	if (spec->select == NIL || column == NULL)
+		return;
+	foreach(cell, spec->select)
+	{
+		if (pg_strcasecmp(lfirst(cell), column) == 0)
+			return;
+	}
+	config_reject(config, "select", psprintf("It lacks \"%s\", which is %s.", column, use),
+				  "Add that column to it.");
+}
+
+static Source *
+define_source(Config *config)
+{
+	SourceSpec *spec = palloc0(sizeof(SourceSpec));
+	char *query = config_string(config, "query", NULL);
+	Source *source;
+	ListCell *cell;
+
+	spec->server = read_server(config);
+	spec->table = config_string(config, "table", NULL);
+	spec->query = query != NULL ? without_final_semicolon(query) : NULL;
+	spec->select = config_names(config, "select");
+	spec->where = config_string(config, "where", NULL);
+	spec->key = config_names(config, "key");
+	read_replication(config, &spec->replication);
+
+	if (config_has(config, "tables"))
+		reject_unsupported("\"source.tables\"", "Define a job for each table.");
+	if (spec->table == NULL && spec->query == NULL)
+		config_missing(config, "table", "Give \"table\" or \"query\".");
+	if (spec->table != NULL && spec->query != NULL)
+		config_reject(config, "query", "The source also has \"table\".", "Give one of the two.");
+	foreach(cell, spec->key)
+		require_selected(config, spec, lfirst(cell), "part of the key");
+	require_selected(config, spec, spec->replication.column, "the cursor");
+
+	source = systems_define_source(spec, config);
+	config_finish(config);
+	return source;
+}
+
+static ColumnRule *
+read_column_rule(Config *config, const char *column)
+{
+	static const char *const policies[] = {"fail", "null", NULL};
+	ColumnRule *rule = palloc0(sizeof(ColumnRule));
+
+	if (column != NULL)
+		rule->name = config_string(config, "name", NULL);
+	rule->column = column != NULL ? column : config_required_string(config, "name");
+	rule->type = config_string(config, "type", NULL);
+	rule->null_if_invalid = config_choice(config, "invalid", policies, 0) == 1;
+	config_finish(config);
+	return rule;
+}
+
+/* An object keyed by source column; or a list, where "name" is the column and renames nothing. */
+static List *
+read_column_rules(Config *sink)
+{
+	JsonbValue *value = config_value(sink, "columns");
+	List *rules = NIL;
+	Config *by_column;
+	ListCell *cell;
+
+	if (value == NULL)
+		return NIL;
+	if (config_is_list(value))
+	{
+		foreach(cell, config_open_list(value, config_path(sink, "columns")))
+			rules = lappend(rules, read_column_rule(lfirst(cell), NULL));
+		return rules;
+	}
+
+	by_column = config_object(sink, "columns");
+	foreach(cell, config_keys(by_column))
+	{
+		Config *rule = config_object(by_column, lfirst(cell));
+
+		if (rule != NULL)
+			rules = lappend(rules, read_column_rule(rule, lfirst(cell)));
+	}
+	return rules;
+}
+
+static int
+errhint_modes(const Sink *sink, int modes)
+{
+	List *names = NIL;
+
+	for (int mode = 0; sink_mode_names[mode] != NULL; mode++)
+	{
+		if (sink->ops->modes & modes & MODE_BIT(mode))
+			names = lappend(names, unconstify(char *, sink_mode_names[mode]));
+	}
+	return errhint("Set the sink's \"mode\" to %s.", text_quote_list(names, "or"));
+}
+
+SinkMode
+route_mode(const Route *route, bool has_key)
+{
+	const Sink *sink = route->sink;
+	bool full = route->table->source->spec->replication.type == REPLICATION_FULL;
+	int possible = full ? ~0 : ~MODE_BIT(MODE_REPLACE);
+	SinkMode mode = sink->mode;
+
+	if (!sink->mode_is_spelled)
+		mode = full ? MODE_REPLACE : has_key ? sink->ops->keyed_mode : MODE_APPEND;
+
+	if (!(possible & MODE_BIT(mode)))
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("an incremental job cannot have mode \"replace\""),
+				errdetail("Each run would leave only its own new rows in the target."),
+				errhint_modes(sink, possible));
+	if (!(sink->ops->modes & MODE_BIT(mode)))
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("%s does not support mode \"%s\"", sink->ops->name, sink_mode_names[mode]),
+				sink->mode_is_spelled ? 0 : errdetail("That is the default for a full job."),
+				errhint_modes(sink, possible));
+	if (!has_key && (mode == MODE_UPSERT || mode == MODE_CHANGES))
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("mode \"%s\" needs a key", sink_mode_names[mode]),
+				errdetail("The source names no \"key\", and its columns hold no primary key."),
+				errhint("Add \"key\" to the source, such as \"key\": [\"id\"]."));
+	return mode;
+}
+
+static Route *
+define_route(JobTable *table, Config *config)
+{
+	static const char *const roles[] = {"primary", "secondary", NULL};
+	const SourceSpec *spec = table->source->spec;
+	Route *route = palloc0(sizeof(Route));
+	Server *server = read_server(config);
+	int mode = config_choice(config, "mode", sink_mode_names, -1);
+	ListCell *cell;
+
+	if (config_choice(config, "role", roles, 0) != 0)
+		reject_unsupported("a secondary sink", "Give it a job of its own.");
+
+	route->table = table;
+	route->column_rules = read_column_rules(config);
+	route->is_local = server == NULL;
+	route->sink = systems_define_sink(server, config);
+	config_finish(config);
+
+	route->sink->job = table->job;
+	route->sink->mode_is_spelled = mode >= 0;
+	route->sink->mode = Max(mode, 0);
+
+	/* Only a run can tell whether a table has a primary key. */
+	route_mode(route, spec->key != NIL || spec->table != NULL);
+
+	foreach(cell, table->routes)
+	{
+		if (strcmp(((Route *) lfirst(cell))->sink->target, route->sink->target) == 0)
+			ereport(ERROR, errcode(ERRCODE_DUPLICATE_OBJECT),
+					errmsg("two sinks have the target \"%s\"", route->sink->target),
+					errhint("Remove one, or give it another target."));
+	}
+	return route;
+}
+
+static JobTable *
+define_table(const Job *job, Config *source, List *sinks)
+{
+	JobTable *table = palloc0(sizeof(JobTable));
+	ListCell *cell;
+
+	table->job = job->name;
+	table->source = define_source(source);
+	table->name = table->source->spec->table != NULL ? table->source->spec->table : "(query)";
+	foreach(cell, sinks)
+		table->routes = lappend(table->routes, define_route(table, lfirst(cell)));
+	return table;
+}
+
+static void
+read_options(Job *job, Config *config)
+{
+	static const char *const bad_row_policies[] = {"fail", "dead_letter", NULL};
+
+	job->timeout = config_duration(config, "timeout", 0);
+	if (config_choice(config, "on_bad_row", bad_row_policies, 0) != 0)
+		reject_unsupported("\"on_bad_row\": \"dead_letter\"",
+						   "To store NULL for a column's bad values, give it \"invalid\": \"null\" "
+						   "in the sink's \"columns\".");
+	if (config_int(config, "parallel", 1, 1, 1024) != 1)
+		reject_unsupported("\"options.parallel\" above 1", "Leave it out.");
+	if (config_has(config, "every"))
+		reject_unsupported("\"options.every\"", "Call rivet_run() from pg_cron.");
+	config_finish(config);
+}
+
+void
+job_define(Job *job)
+{
+	Config *source = config_parse(job->source, "source");
+	List *sinks = config_open_list(config_parse_value(job->sink), "sink");
+	Config *options = config_parse(job->options, "options");
+	ListCell *cell;
+
+	/* First, since any other error would log the statement. */
+	foreach(cell, lappend(lcons(source, list_copy(sinks)), options))
+		refuse_auth(lfirst(cell));
+	if (sinks == NIL)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg("the job has no sink"),
+				errhint("Give one sink, or a list of at least one."));
+
+	read_options(job, options);
+	job->tables = list_make1(define_table(job, source, sinks));
+}

@@ -1,0 +1,233 @@
+/*
+ * functions.c
+ *		The SQL functions that define, run and steer jobs.
+ */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "catalog/namespace.h"
+#include "common/pg_prng.h"
+#include "funcapi.h"
+#include "miscadmin.h"
+#include "tcop/utility.h"
+#include "utils/builtins.h"
+#include "utils/timestamp.h"
+
+#include "base/text.h"
+#include "job/bookmark.h"
+#include "job/caller.h"
+#include "job/locks.h"
+#include "job/replace.h"
+#include "row/cursor.h"
+
+PG_FUNCTION_INFO_V1(rivet_create_job);
+PG_FUNCTION_INFO_V1(rivet_drop_job);
+PG_FUNCTION_INFO_V1(rivet_run);
+PG_FUNCTION_INFO_V1(rivet_reset);
+PG_FUNCTION_INFO_V1(rivet_set_bookmark);
+
+static void
+require_argument(FunctionCallInfo fcinfo, int position, const char *name)
+{
+	if (PG_ARGISNULL(position))
+		ereport(ERROR, errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
+				errmsg("argument \"%s\" must not be null", name), errhint("Give it a value."));
+}
+
+static char *
+optional_text(FunctionCallInfo fcinfo, int position)
+{
+	return PG_ARGISNULL(position) ? NULL : text_to_cstring(PG_GETARG_TEXT_PP(position));
+}
+
+static char *
+required_text(FunctionCallInfo fcinfo, int position, const char *name)
+{
+	require_argument(fcinfo, position, name);
+	return optional_text(fcinfo, position);
+}
+
+static char *
+required_json(FunctionCallInfo fcinfo, int position, const char *name)
+{
+	require_argument(fcinfo, position, name);
+	return DatumGetCString(DirectFunctionCall1(jsonb_out, PG_GETARG_DATUM(position)));
+}
+
+static char *
+checked_label(char *label, const char *what, size_t max_bytes)
+{
+	if (text_trim(label)[0] == '\0' || strlen(label) > max_bytes)
+		ereport(ERROR, errcode(ERRCODE_INVALID_NAME), errmsg("%s is blank or too long", what),
+				errhint("Use 1 to %zu bytes.", max_bytes));
+	return label;
+}
+
+/* The job, locked until the transaction ends, and with no commit left open. */
+static Job *
+take_job(const char *name, const char *function)
+{
+	Job *job = job_require(name);
+
+	PreventCommandIfReadOnly(function);
+	if (intent_exists(job))
+		caller_run_worker(job, WORKER_SETTLE, "");
+
+	lock_job(name, false);
+	job = job_require(name);
+	if (intent_exists(job))
+		ereport(ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
+				errmsg("a run of job \"%s\" has just left a commit open", name),
+				errhint("Try again."));
+	return job;
+}
+
+static bool
+same_definition(const Job *a, const Job *b)
+{
+	return text_equal(a->source, b->source) && text_equal(a->sink, b->sink) &&
+		   text_equal(a->options, b->options);
+}
+
+Datum
+rivet_create_job(PG_FUNCTION_ARGS)
+{
+	Job job = {
+		.name = checked_label(required_text(fcinfo, 0, "name"), "job name", MAX_JOB_NAME_BYTES),
+		.owner = GetUserId(),
+		.source = required_json(fcinfo, 1, "source"),
+		.sink = required_json(fcinfo, 2, "sink"),
+		.options = PG_ARGISNULL(3) ? "{}" : required_json(fcinfo, 3, "options"),
+		.search_path = pstrdup(namespace_search_path),
+	};
+	bool replace = !PG_ARGISNULL(4) && PG_GETARG_BOOL(4);
+	Job *stored;
+
+	job_define(&job);
+	if (job_find(job.name) == NULL)
+		lock_job(job.name, false);
+	stored = job_find(job.name);
+
+	if (stored != NULL && same_definition(stored, &job))
+		PG_RETURN_VOID();
+	if (stored != NULL && !replace)
+		ereport(ERROR, errcode(ERRCODE_DUPLICATE_OBJECT),
+				errmsg("job \"%s\" already exists with another definition", job.name),
+				errhint("To change it, add replace => true."));
+	if (stored != NULL)
+		replace_carry_bookmarks(take_job(job.name, "rivet_create_job()"), &job);
+	job_store(&job);
+	PG_RETURN_VOID();
+}
+
+Datum
+rivet_drop_job(PG_FUNCTION_ARGS)
+{
+	job_delete(take_job(required_text(fcinfo, 0, "name"), "rivet_drop_job()"));
+	PG_RETURN_VOID();
+}
+
+/* Sorts by time, and is a valid BigQuery label as it stands. */
+static char *
+new_run_id(void)
+{
+	pg_time_t now = timestamptz_to_time_t(GetCurrentTimestamp());
+	char moment[sizeof("20000101-000000")];
+
+	pg_strftime(moment, sizeof(moment), "%Y%m%d-%H%M%S", pg_gmtime(&now));
+	return psprintf("%s-%08x", moment, pg_prng_uint32(&pg_global_prng_state));
+}
+
+static Datum
+run_result(FunctionCallInfo fcinfo, const WorkerShared *run)
+{
+	Interval duration = {.time = run->duration};
+	Datum values[] = {
+		CStringGetTextDatum(run->run_id),	  CStringGetTextDatum("succeeded"),
+		Int64GetDatum(run->totals.rows_read), Int64GetDatum(run->totals.rows_written),
+		Int64GetDatum(run->totals.bytes),	  IntervalPGetDatum(&duration),
+	};
+	bool nulls[lengthof(values)] = {false};
+	TupleDesc desc;
+
+	get_call_result_type(fcinfo, NULL, &desc);
+	return HeapTupleGetDatum(heap_form_tuple(BlessTupleDesc(desc), values, nulls));
+}
+
+Datum
+rivet_run(PG_FUNCTION_ARGS)
+{
+	Job *job = job_require(required_text(fcinfo, 0, "name"));
+	char *run_id = optional_text(fcinfo, 1);
+	WorkerShared run;
+
+	run_id = run_id != NULL ? checked_label(run_id, "run_id", MAX_RUN_ID_BYTES) : new_run_id();
+	run = caller_run_worker(job, WORKER_RUN, run_id);
+	return run_result(fcinfo, &run);
+}
+
+/* The job's tables, or only the one named. */
+static List *
+chosen_tables(Job *job, const char *name)
+{
+	List *names = NIL;
+	ListCell *cell;
+
+	job_define(job);
+	if (name == NULL)
+		return job->tables;
+	foreach(cell, job->tables)
+	{
+		JobTable *table = lfirst(cell);
+
+		if (pg_strcasecmp(table->name, name) == 0)
+			return list_make1(table);
+		names = lappend(names, unconstify(char *, table->name));
+	}
+	ereport(ERROR, errcode(ERRCODE_UNDEFINED_TABLE),
+			errmsg("job \"%s\" reads no table \"%s\"", job->name, name),
+			errhint_nearest(name, names, "tables"));
+}
+
+Datum
+rivet_reset(PG_FUNCTION_ARGS)
+{
+	Job *job = take_job(required_text(fcinfo, 0, "name"), "rivet_reset()");
+	char *table = optional_text(fcinfo, 1);
+
+	/* Resetting a whole job must work even if its definition no longer does. */
+	bookmark_delete(job, table != NULL ? ((JobTable *) linitial(chosen_tables(job, table)))->name
+									   : NULL);
+	PG_RETURN_VOID();
+}
+
+static void
+set_bookmarks(const JobTable *table, const char *value)
+{
+	ListCell *cell;
+
+	if (table->source->spec->replication.column == NULL)
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("job \"%s\" has no cursor to move", table->job),
+				errhint("Only an incremental job with a \"column\" has one."));
+
+	foreach(cell, table->routes)
+	{
+		Bookmark bookmark = bookmark_load(lfirst(cell)).bookmark;
+
+		cursor_move_by_hand(table->source->spec, &bookmark, value);
+		bookmark_store(lfirst(cell), &bookmark, true);
+	}
+}
+
+Datum
+rivet_set_bookmark(PG_FUNCTION_ARGS)
+{
+	char *value = required_text(fcinfo, 1, "value");
+	Job *job = take_job(required_text(fcinfo, 0, "name"), "rivet_set_bookmark()");
+	ListCell *cell;
+
+	foreach(cell, chosen_tables(job, optional_text(fcinfo, 2)))
+		set_bookmarks(lfirst(cell), value);
+	PG_RETURN_VOID();
+}

@@ -1,0 +1,84 @@
+/*
+ * history.c
+ *		The rows of rivet.runs.
+ */
+#include "postgres.h"
+
+#include "catalog/namespace.h"
+#include "lib/stringinfo.h"
+#include "storage/lmgr.h"
+#include "utils/guc.h"
+#include "utils/lsyscache.h"
+
+#include "job/catalog.h"
+#include "job/history.h"
+#include "row/row.h"
+
+static int history_limit = 1000;
+
+void
+history_define_settings(void)
+{
+	DefineCustomIntVariable("rivet.history_limit", "Sets how many runs of each job are kept.", NULL,
+							&history_limit, history_limit, 1, PG_INT32_MAX, PGC_SUSET, 0, NULL,
+							NULL, NULL);
+}
+
+int64
+history_begin(const char *job, const char *run_id)
+{
+	/* We hold the lock, so a run that still shows as running died without a word. */
+	char **row = catalog_first(catalog_query(
+		"WITH last AS (SELECT coalesce(max(number), 0) AS n FROM rivet.runs WHERE job = $1), "
+		"crashed AS (UPDATE rivet.runs SET status = 'failed', sqlstate = '57P02', "
+		"  error = 'the run was cut off by a crash of its worker or of the server' "
+		"  WHERE job = $1 AND number = (TABLE last) AND status = 'running'), "
+		"expired AS (DELETE FROM rivet.runs "
+		"  WHERE job = $1 AND number <= (TABLE last) + 1 - $3::bigint) "
+		"INSERT INTO rivet.runs (job, number, run_id, status) "
+		"VALUES ($1, (TABLE last) + 1, $2, 'running') RETURNING number",
+		job, run_id, catalog_int(history_limit)));
+
+	return strtoi64(row[0], NULL, 10);
+}
+
+static char *
+error_text(const ErrorData *error)
+{
+	StringInfoData text;
+
+	initStringInfo(&text);
+	appendStringInfoString(&text, error->message);
+	if (error->detail != NULL)
+		appendStringInfo(&text, "\nDETAIL:  %s", error->detail);
+	if (error->hint != NULL)
+		appendStringInfo(&text, "\nHINT:  %s", error->hint);
+	if (error->context != NULL)
+		appendStringInfo(&text, "\nCONTEXT:  %s", error->context);
+	return text.data;
+}
+
+void
+history_end(const char *job, int64 number, const char *status, int64 duration,
+			const ErrorData *error)
+{
+	catalog_query("UPDATE rivet.runs SET status = $3, "
+				  "duration = $4::float8 * interval '1 microsecond', rows_read = $5::bigint, "
+				  "rows_written = $6::bigint, bytes = $7::bigint, cut_timestamps = $8::bigint, "
+				  "nulled_values = $9::bigint, sqlstate = $10, error = $11 "
+				  "WHERE job = $1 AND number = $2::bigint",
+				  job, catalog_int(number), status, catalog_int(duration),
+				  catalog_int(run_totals.rows_read), catalog_int(run_totals.rows_written),
+				  catalog_int(run_totals.bytes), catalog_int(run_totals.cut_timestamps),
+				  catalog_int(run_totals.nulled_values),
+				  error != NULL ? unpack_sql_state(error->sqlerrcode) : NULL,
+				  error != NULL ? error_text(error) : NULL);
+}
+
+bool
+history_is_writable(void)
+{
+	Oid runs = get_relname_relid("runs", get_namespace_oid("rivet", true));
+
+	return OidIsValid(runs) && ConditionalLockRelationOid(runs, RowExclusiveLock);
+}

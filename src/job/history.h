@@ -1,0 +1,20 @@
+/*
+ * history.h
+ *		The rows of rivet.runs.  Callers hold the job's lock.
+ */
+#ifndef RIVET_HISTORY_H
+#define RIVET_HISTORY_H
+
+extern void history_define_settings(void);
+
+/* Records a new run, and returns its number. */
+extern int64 history_begin(const char *job, const char *run_id);
+
+/* Records the end, with run_totals.  `error` is NULL for a success. */
+extern void history_end(const char *job, int64 number, const char *status, int64 duration,
+						const ErrorData *error);
+
+/* Whether history_end() could go on without waiting for a lock. */
+extern bool history_is_writable(void);
+
+#endif

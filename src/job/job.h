@@ -1,0 +1,68 @@
+/*
+ * job.h
+ *		A job: its stored definition, and what that means.
+ */
+#ifndef RIVET_JOB_H
+#define RIVET_JOB_H
+
+#include "row/sink.h"
+
+/* One entry of a sink's "columns". */
+typedef struct ColumnRule
+{
+	const char *column;
+	const char *name;
+	const char *type;
+	bool null_if_invalid;
+} ColumnRule;
+
+typedef struct JobTable JobTable;
+
+/* The way from one source table to one sink.  Each has its own bookmark and intent. */
+typedef struct Route
+{
+	JobTable *table;
+	Sink *sink;
+	bool is_local; /* the sink has no server */
+	List *column_rules;
+} Route;
+
+struct JobTable
+{
+	const char *job;
+	const char *name; /* as the definition spells it, or "(query)" */
+	Source *source;
+	List *routes;
+};
+
+typedef struct Job
+{
+	/* As in rivet.jobs.  The three parts of the definition are JSON text. */
+	const char *name;
+	Oid owner;
+	const char *source;
+	const char *sink;
+	const char *options;
+	const char *search_path;
+
+	/* Set by job_define(). */
+	List *tables;
+	int64 timeout; /* microseconds, or 0 */
+} Job;
+
+/*
+ * The stored job, if the current user has its owner's rights.  If there is none, job_find() gives
+ * NULL and job_require() raises an error.
+ */
+extern Job *job_find(const char *name);
+extern Job *job_require(const char *name);
+extern void job_store(const Job *job);
+extern void job_delete(const Job *job);
+
+/* Reads the definition, or raises the error that says what is wrong with it.  Uses no network. */
+extern void job_define(Job *job);
+
+/* The route's mode, once it is known whether the rows have a key. */
+extern SinkMode route_mode(const Route *route, bool has_key);
+
+#endif

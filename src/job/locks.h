@@ -1,0 +1,22 @@
+/*
+ * locks.h
+ *		The lock on a job, and deadlocks between a run and its caller.
+ */
+#ifndef RIVET_LOCKS_H
+#define RIVET_LOCKS_H
+
+/*
+ * Whoever runs or changes a job holds its lock: a worker until it exits, anyone else until the
+ * transaction ends.  It is never waited for.
+ */
+extern void lock_job(const char *job, bool until_exit);
+extern bool lock_job_is_held(const char *job);
+
+/* Tells other callers' deadlock checks that this process waits for the worker, or no longer. */
+extern void lock_begin_waiting_for(pid_t worker);
+extern void lock_end_waiting_for(pid_t worker);
+
+/* Whether the worker waits, directly or through others, for this process. */
+extern bool lock_worker_waits_for_us(pid_t worker);
+
+#endif

@@ -1,0 +1,141 @@
+/*
+ * replace.c
+ *		Whether a job's bookmarks still hold under a new definition.
+ */
+#include "postgres.h"
+
+#include "utils/builtins.h"
+#include "utils/formatting.h"
+
+#include "base/text.h"
+#include "job/bookmark.h"
+#include "job/replace.h"
+
+static Route *
+find_route(const Job *job, const Route *like)
+{
+	ListCell *table;
+	ListCell *cell;
+
+	foreach(table, job->tables)
+	{
+		foreach(cell, ((JobTable *) lfirst(table))->routes)
+		{
+			Route *route = lfirst(cell);
+
+			if (text_equal(route->table->name, like->table->name) &&
+				text_equal(route->sink->target, like->sink->target))
+				return route;
+		}
+	}
+	return NULL;
+}
+
+static bool
+adds_route(const Job *stored, const Job *replacement)
+{
+	ListCell *table;
+	ListCell *route;
+
+	foreach(table, replacement->tables)
+	{
+		foreach(route, ((JobTable *) lfirst(table))->routes)
+		{
+			if (find_route(stored, lfirst(route)) == NULL)
+				return true;
+		}
+	}
+	return false;
+}
+
+static const char *
+server_name(const SourceSpec *spec)
+{
+	return spec->server != NULL ? spec->server->name : NULL;
+}
+
+static char *
+folded(const char *name)
+{
+	return name != NULL ? asc_tolower(name, strlen(name)) : NULL;
+}
+
+/* What about the change makes the old route's bookmark meaningless, or NULL. */
+static const char *
+breaking_change(const Route *old, const Route *new)
+{
+	const SourceSpec *before = old->table->source->spec;
+	const SourceSpec *after = new->table->source->spec;
+	bool has_key = after->key != NIL || after->table != NULL;
+
+	if (!text_equal(server_name(before), server_name(after)))
+		return "The source's server differs.";
+	if (before->replication.type != after->replication.type)
+		return "The replication type differs.";
+	if (!text_equal(folded(before->replication.column), folded(after->replication.column)))
+		return "The cursor column differs.";
+	if (!text_equal(folded(text_quote_list(before->key, "and")),
+					folded(text_quote_list(after->key, "and"))))
+		return "The key differs.";
+	if (route_mode(old, has_key) != route_mode(new, has_key))
+		return "The sink's mode differs.";
+	return NULL;
+}
+
+static bool
+may_want_earlier_rows(const SourceSpec *before, const SourceSpec *after)
+{
+	return !text_equal(before->query, after->query) || !text_equal(before->where, after->where) ||
+		   !text_equal(before->replication.initial_value, after->replication.initial_value) ||
+		   !text_equal(text_quote_list(before->select, "and"),
+					   text_quote_list(after->select, "and"));
+}
+
+static void
+check_bookmark(const Job *stored, const Route *old, const Job *replacement)
+{
+	Route *new = find_route(replacement, old);
+	const char *reason = NULL;
+
+	/* One route gone and one new may be the same target spelt anew, which would get all rows twice.
+	 */
+	if (new != NULL)
+		reason = breaking_change(old, new);
+	else if (adds_route(stored, replacement))
+		reason = "The source table or the target differs.";
+
+	if (reason != NULL)
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("job \"%s\" needs a reset before this change", stored->name),
+				errdetail("%s  The bookmark for \"%s\" would not hold.", reason, old->sink->target),
+				errhint("First run: SELECT rivet_reset(%s);", quote_literal_cstr(stored->name)));
+	if (new != NULL && may_want_earlier_rows(old->table->source->spec, new->table->source->spec))
+		ereport(NOTICE, errmsg("the bookmark for \"%s\" is kept", old->sink->target),
+				errhint("To apply the change to rows before it too, run: SELECT rivet_reset(%s);",
+						quote_literal_cstr(stored->name)));
+}
+
+void
+replace_carry_bookmarks(Job *stored, const Job *replacement)
+{
+	ListCell *table;
+	ListCell *cell;
+
+	/* After a reset the old definition need not even be readable: its server may be gone. */
+	if (!bookmark_exists(stored))
+		return;
+
+	job_define(stored);
+	foreach(table, stored->tables)
+	{
+		foreach(cell, ((JobTable *) lfirst(table))->routes)
+		{
+			RouteState state = bookmark_load(lfirst(cell));
+
+			if (!bookmark_is_empty(&state.bookmark))
+				check_bookmark(stored, lfirst(cell), replacement);
+			if (find_route(replacement, lfirst(cell)) == NULL)
+				bookmark_forget_route(lfirst(cell));
+		}
+	}
+}

@@ -1,0 +1,65 @@
+/*
+ * systems.c
+ *		The systems that jobs can read and write.
+ */
+#include "postgres.h"
+
+#include "job/systems.h"
+#include "postgres/source.h"
+
+#define THIS_DATABASE ""
+
+static const struct
+{
+	const char *wrapper;
+	SourceDefine define;
+} sources[] = {
+	{THIS_DATABASE, postgres_source_define},
+};
+
+static const struct
+{
+	const char *wrapper;
+	SinkDefine define;
+} sinks[] = {
+	{NULL, NULL},
+};
+
+static bool
+serves(const char *wrapper, const Server *server)
+{
+	return wrapper != NULL &&
+		   strcmp(wrapper, server != NULL ? server->wrapper : THIS_DATABASE) == 0;
+}
+
+static pg_attribute_noreturn() void reject_server(const Config *config, const Server *server,
+												  const char *verb)
+{
+	config_reject(config, "server",
+				  psprintf("Server \"%s\" uses the wrapper \"%s\", which a job cannot %s.",
+						   server->name, server->wrapper, verb),
+				  "Jobs read from rivet_spanner and write to rivet_bigquery.  Leave out \"server\" "
+				  "for this database.");
+}
+
+Source *
+systems_define_source(const SourceSpec *spec, Config *config)
+{
+	for (size_t i = 0; i < lengthof(sources); i++)
+	{
+		if (serves(sources[i].wrapper, spec->server))
+			return sources[i].define(spec, config);
+	}
+	reject_server(config, spec->server, "read from");
+}
+
+Sink *
+systems_define_sink(Server *server, Config *config)
+{
+	for (size_t i = 0; i < lengthof(sinks); i++)
+	{
+		if (serves(sinks[i].wrapper, server))
+			return sinks[i].define(server, config);
+	}
+	reject_server(config, server, "write to");
+}

@@ -1,0 +1,14 @@
+/*
+ * systems.h
+ *		The systems that jobs can read and write.
+ */
+#ifndef RIVET_SYSTEMS_H
+#define RIVET_SYSTEMS_H
+
+#include "row/sink.h"
+
+/* Both pick the system by the server's wrapper; no server means this database. */
+extern Source *systems_define_source(const SourceSpec *spec, Config *config);
+extern Sink *systems_define_sink(Server *server, Config *config);
+
+#endif

@@ -1,0 +1,61 @@
+/*
+ * transaction.c
+ *		A worker's transactions.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "utils/guc.h"
+
+#include "job/transaction.h"
+
+static void
+in_same_context(void (*step)(void))
+{
+	MemoryContext context = CurrentMemoryContext;
+
+	step();
+	MemoryContextSwitchTo(context);
+}
+
+void
+transaction_begin(void)
+{
+	SetCurrentStatementStartTimestamp();
+	in_same_context(StartTransactionCommand);
+}
+
+static void
+commit_at(const char *level)
+{
+	set_config_option("synchronous_commit", level, PGC_USERSET, PGC_S_SESSION, GUC_ACTION_LOCAL,
+					  true, 0, false);
+	in_same_context(CommitTransactionCommand);
+}
+
+/* A target is told to commit on the strength of this one, so it must not be lost in a crash. */
+void
+transaction_commit(void)
+{
+	commit_at(synchronous_commit == SYNCHRONOUS_COMMIT_OFF
+				  ? "local"
+				  : pstrdup(GetConfigOption("synchronous_commit", false, false)));
+}
+
+void
+transaction_commit_locally(void)
+{
+	commit_at("local");
+}
+
+void
+transaction_abort(void)
+{
+	in_same_context(AbortOutOfAnyTransaction);
+}
+
+void
+transaction_pin_setting(const char *name, const char *value)
+{
+	SetConfigOption(name, value, PGC_USERSET, PGC_S_SESSION);
+}

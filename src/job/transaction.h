@@ -1,0 +1,19 @@
+/*
+ * transaction.h
+ *		A worker's transactions.  None of these changes the current memory context.
+ */
+#ifndef RIVET_TRANSACTION_H
+#define RIVET_TRANSACTION_H
+
+extern void transaction_begin(void);
+extern void transaction_commit(void);
+
+/* For history, which need not wait for a standby. */
+extern void transaction_commit_locally(void);
+
+extern void transaction_abort(void);
+
+/* Overrides a setting for the rest of the worker's life. */
+extern void transaction_pin_setting(const char *name, const char *value);
+
+#endif

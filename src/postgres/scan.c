@@ -1,0 +1,96 @@
+/*
+ * scan.c
+ *		Running a SELECT through the planner, and handing on its rows without copying them.
+ */
+#include "postgres.h"
+
+#include "executor/executor.h"
+#include "parser/parser.h"
+#include "tcop/tcopprot.h"
+#include "utils/snapmgr.h"
+
+#include "postgres/scan.h"
+
+typedef struct ScanReceiver
+{
+	DestReceiver base;
+	ScanCallback callback;
+	void *argument;
+} ScanReceiver;
+
+/* Makes an error's position refer to our statement instead of the caller's. */
+static void
+statement_context(void *sql)
+{
+	int position = geterrposition();
+
+	if (position > 0)
+	{
+		errposition(0);
+		internalerrposition(position);
+		internalerrquery(sql);
+	}
+	errcontext("the job's source");
+}
+
+RawStmt *
+scan_parse(const char *sql)
+{
+	ErrorContextCallback context = {error_context_stack, statement_context,
+									unconstify(char *, sql)};
+	List *statements;
+	Node *statement;
+
+	error_context_stack = &context;
+	statements = raw_parser(sql, RAW_PARSE_DEFAULT);
+	error_context_stack = context.previous;
+
+	statement = list_length(statements) == 1 ? linitial_node(RawStmt, statements)->stmt : NULL;
+	if (statement == NULL || !IsA(statement, SelectStmt))
+		ereport(ERROR, errcode(ERRCODE_SYNTAX_ERROR), errmsg("the source is not a single SELECT"),
+				errhint("\"query\" holds one SELECT, and \"where\" one condition."));
+	return linitial(statements);
+}
+
+Query *
+scan_analyze(const char *sql)
+{
+	RawStmt *statement = scan_parse(sql);
+	ErrorContextCallback context = {error_context_stack, statement_context,
+									unconstify(char *, sql)};
+	List *queries;
+
+	error_context_stack = &context;
+	queries = pg_analyze_and_rewrite_fixedparams(statement, sql, NULL, 0, NULL);
+	error_context_stack = context.previous;
+	return linitial_node(Query, queries);
+}
+
+static bool
+receive_slot(TupleTableSlot *slot, DestReceiver *self)
+{
+	ScanReceiver *receiver = (ScanReceiver *) self;
+
+	slot_getallattrs(slot);
+	receiver->callback(slot, receiver->argument);
+	return true;
+}
+
+void
+scan_execute(const char *sql, Snapshot snapshot, ScanCallback callback, void *argument)
+{
+	ScanReceiver receiver = {*None_Receiver, callback, argument};
+	QueryDesc *query;
+
+	/* Not in parallel: a sink may write, which parallel mode forbids. */
+	PushActiveSnapshot(snapshot);
+	receiver.base.receiveSlot = receive_slot;
+	query = CreateQueryDesc(pg_plan_query(scan_analyze(sql), sql, 0, NULL), sql, snapshot,
+							InvalidSnapshot, &receiver.base, NULL, NULL, 0);
+	ExecutorStart(query, 0);
+	ExecutorRun(query, ForwardScanDirection, 0, true);
+	ExecutorFinish(query);
+	ExecutorEnd(query);
+	FreeQueryDesc(query);
+	PopActiveSnapshot();
+}
