@@ -34,7 +34,7 @@ def test_only_a_good_key_and_scope_get_a_token(google_auth, http):
 
 
 @pytest.mark.parametrize(
-    ("age", "lifetime", "problem"), [(0, 3601, "short-lived"), (3700, 3600, "short-lived"), (0, 3600, "audience")]
+    ("age", "lifetime", "problem"), [(0, 3601, "short-lived"), (3700, 3600, "short-lived"), (0, 3600, "audience check")]
 )
 def test_claims_are_checked(google_auth, http, age, lifetime, problem):
     key, issued = google_auth.service_account_key(), int(time.time()) - age
