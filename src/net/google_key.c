@@ -121,7 +121,7 @@ google_key_read(const char *path)
 	char *text = palloc(MAX_KEY_FILE + 1);
 
 	/* Opening a named pipe would otherwise wait beyond the reach of a cancel. */
-	int file = OpenTransientFile(path, O_RDONLY | O_NONBLOCK | PG_BINARY);
+	int file = OpenTransientFile(path, O_RDONLY | O_NONBLOCK);
 	ssize_t size = file >= 0 ? read(file, text, MAX_KEY_FILE + 1) : -1;
 
 	if (size < 0)
