@@ -5,6 +5,10 @@
 #ifndef RIVET_COMPAT_H
 #define RIVET_COMPAT_H
 
+#if PG_VERSION_NUM < 180000
+#define pg_noreturn __attribute__((noreturn))
+#endif
+
 #if PG_VERSION_NUM < 160000
 
 #include "catalog/pg_foreign_server.h"

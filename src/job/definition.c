@@ -7,6 +7,7 @@
 #include "parser/scansup.h"
 #include "utils/builtins.h"
 
+#include "base/compat.h"
 #include "base/text.h"
 #include "job/job.h"
 #include "job/systems.h"
@@ -18,7 +19,8 @@ static const char *const replication_names[] = {
 	NULL,
 };
 
-static pg_attribute_noreturn() void reject_unsupported(const char *what, const char *hint)
+pg_noreturn static void
+reject_unsupported(const char *what, const char *hint)
 {
 	ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 			errmsg("%s is not supported by this version of rivet", what), errhint("%s", hint));

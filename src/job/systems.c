@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include "base/compat.h"
 #include "job/systems.h"
 #include "postgres/source.h"
 
@@ -32,8 +33,8 @@ serves(const char *wrapper, const Server *server)
 		   strcmp(wrapper, server != NULL ? server->wrapper : THIS_DATABASE) == 0;
 }
 
-static pg_attribute_noreturn() void reject_server(const Config *config, const Server *server,
-												  const char *verb)
+pg_noreturn static void
+reject_server(const Config *config, const Server *server, const char *verb)
 {
 	config_reject(config, "server",
 				  psprintf("Server \"%s\" uses the wrapper \"%s\", which a job cannot %s.",

@@ -13,6 +13,7 @@
 #include "commands/defrem.h"
 #include "fmgr.h"
 
+#include "base/compat.h"
 #include "base/privilege.h"
 #include "base/text.h"
 #include "net/endpoint.h"
@@ -70,7 +71,8 @@ static const OptionSpec zerobus_mapping_options[] = {
 
 static const OptionSpec no_options[] = {{NULL}};
 
-static pg_attribute_noreturn() void reject_value(const char *option, const char *hint)
+pg_noreturn static void
+reject_value(const char *option, const char *hint)
 {
 	ereport(ERROR, errcode(ERRCODE_FDW_INVALID_ATTRIBUTE_VALUE),
 			errmsg("invalid value for option \"%s\"", option), errhint("%s", hint));

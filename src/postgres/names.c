@@ -7,10 +7,11 @@
 #include "nodes/makefuncs.h"
 #include "parser/scansup.h"
 
+#include "base/compat.h"
 #include "postgres/names.h"
 
-static pg_attribute_noreturn() void reject_name(const char *name, const char *setting, int sqlstate,
-												const char *hint)
+pg_noreturn static void
+reject_name(const char *name, const char *setting, int sqlstate, const char *hint)
 {
 	ereport(ERROR, errcode(sqlstate), errmsg("invalid table name in \"%s\": %s", setting, name),
 			errhint("%s", hint));

@@ -1,0 +1,90 @@
+"""Reading a table, view or query of this database in full."""
+
+import pytest
+
+
+@pytest.fixture(autouse=True)
+def table(db):
+    db.sql("""
+        CREATE TABLE t (region text, gone int, id int, "Total" numeric(6, 2) NOT NULL, PRIMARY KEY (id, region));
+        ALTER TABLE t DROP gone;
+        INSERT INTO t VALUES ('eu', 1, 1.5), ('us', 1, 2.5), ('us', 2, 3.5);
+        CREATE VIEW big AS SELECT id, region FROM t WHERE "Total" > 2
+    """)
+
+
+def copy(db, source):
+    db.create_job("j", source, {"table": "copy"})
+    db.run("j")
+    return db.sql("SELECT * FROM copy ORDER BY copy")
+
+
+def key_of_copy(db):
+    return db.column(
+        "SELECT pg_get_constraintdef(oid) FROM pg_constraint WHERE conrelid = 'copy'::regclass AND contype = 'p'"
+    )
+
+
+def test_table_comes_with_its_types_and_key(db):
+    assert copy(db, {"table": "Public.T"}) == db.sql("SELECT * FROM t ORDER BY t")
+    assert key_of_copy(db) == ["PRIMARY KEY (id, region)"]
+    assert db.sql(
+        "SELECT format_type(atttypid, atttypmod), attnotnull FROM pg_attribute "
+        "WHERE attrelid = 'copy'::regclass AND attname = 'Total'"
+    ) == [("numeric(6,2)", True)]
+
+
+def test_select_and_where(db):
+    source = {"table": "t", "select": ["total", "ID"], "where": "region = 'us' OR false -- a comment"}
+    assert copy(db, source) == [(2.5, 1), (3.5, 2)]
+    assert key_of_copy(db) == []  # Half a key is no key.
+
+
+def test_view(db):
+    assert copy(db, {"table": "big", "key": ["region", "id"]}) == [(1, "us"), (2, "us")]
+    assert key_of_copy(db) == ["PRIMARY KEY (region, id)"]
+
+
+@pytest.mark.parametrize("ending", ["", ";", " ;\r\n", " -- a comment"])
+def test_query(db, ending):
+    query = "WITH r AS (TABLE t) SELECT region, count(*) AS n FROM r GROUP BY 1" + ending
+    assert copy(db, {"query": query, "where": "n > 1"}) == [("us", 2)]
+
+
+def test_inheriting_tables_may_repeat_the_parents_key(db):
+    db.sql("CREATE TABLE child () INHERITS (t); INSERT INTO child VALUES ('eu', 1, 9)")
+    assert len(copy(db, {"table": "t"})) == 4
+
+
+def test_awkward_names_stay_names(db):
+    db.sql('''CREATE SCHEMA "a.b"; CREATE TABLE "a.b"."x ""y"";" AS SELECT 1 AS "select", 2 AS "c"",d"''')
+    assert copy(db, {"table": '"a.b" . "x ""y"";"', "select": ['c",d', "select"]}) == [(2, 1)]
+
+
+def test_several_sinks_share_one_read(db):
+    sinks = [{"table": "one"}, {"table": "two", "columns": {"total": {"name": "sum"}}}]
+    db.create_job("j", {"table": "t"}, sinks)
+    result = db.run("j")
+    assert (result.rows_read, result.rows_written) == (3, 6)
+    assert db.row('SELECT (SELECT sum("Total") FROM one), (SELECT sum(sum) FROM two)') == (7.5, 7.5)
+
+
+@pytest.mark.parametrize(
+    ("source", "sqlstate", "expected"),
+    [
+        ({"table": "nope"}, "42P01", '"nope" does not exist'),
+        ({"table": "t", "select": ["regoin"]}, "42703", 'Perhaps you meant "region"'),
+        ({"table": "t", "key": ["nope"]}, "42703", "source.key"),
+        ({"table": "t", "where": "nope > 1"}, "42703", '"nope" does not exist'),
+        ({"query": "SELECT 1 AS a, 2 AS a"}, "42701", 'two columns named "a"'),
+        ({"query": "SELECT"}, "42703", "no columns"),
+        ({"query": "WITH d AS (DELETE FROM t RETURNING *) TABLE d"}, "0A000", "data-modifying"),
+    ],
+)
+def test_bad_source_fails_clearly(db, source, sqlstate, expected):
+    db.create_job("j", source, {"table": "copy"})
+    error = db.run_error("j")
+    assert error.sqlstate == sqlstate
+    assert expected in error.text
+    assert db.last_run("j").status == "failed"
+    assert db.row("SELECT to_regclass('copy'), count(*) FROM t") == (None, 3)
