@@ -5,6 +5,7 @@
 #include "postgres.h"
 
 #include "base/compat.h"
+#include "bigquery/sink.h"
 #include "job/systems.h"
 #include "postgres/source.h"
 
@@ -23,14 +24,13 @@ static const struct
 	const char *wrapper;
 	SinkDefine define;
 } sinks[] = {
-	{NULL, NULL},
+	{"rivet_bigquery", bigquery_sink_define},
 };
 
 static bool
 serves(const char *wrapper, const Server *server)
 {
-	return wrapper != NULL &&
-		   strcmp(wrapper, server != NULL ? server->wrapper : THIS_DATABASE) == 0;
+	return strcmp(wrapper, server != NULL ? server->wrapper : THIS_DATABASE) == 0;
 }
 
 pg_noreturn static void

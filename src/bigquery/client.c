@@ -1,0 +1,143 @@
+/*
+ * client.c
+ *		BigQuery's REST API.
+ */
+#include "postgres.h"
+
+#include "base/text.h"
+#include "bigquery/client.h"
+#include "net/google_auth.h"
+#include "net/remote.h"
+
+#define DEFAULT_ENDPOINT "https://bigquery.googleapis.com"
+
+typedef struct Reason
+{
+	const char *name;
+	bool transient;
+	int sqlstate;
+	const char *hint;
+} Reason;
+
+/* For any other reason, and for a proxy's reply that has none, the status decides. */
+static const Reason reasons[] = {
+	{"backendError", true, ERRCODE_CONNECTION_FAILURE, "Run the job again later."},
+	{"internalError", true, ERRCODE_CONNECTION_FAILURE, "Run the job again later."},
+	{"tableUnavailable", true, ERRCODE_OBJECT_IN_USE, "Run the job again later."},
+	{"rateLimitExceeded", true, ERRCODE_CONFIGURATION_LIMIT_EXCEEDED, "Run the job again later."},
+	{"quotaExceeded", false, ERRCODE_CONFIGURATION_LIMIT_EXCEEDED,
+	 "Run the job less often, or have the project's quota raised."},
+	{"billingNotEnabled", false, ERRCODE_INSUFFICIENT_PRIVILEGE, "Enable billing for the project."},
+	{"notFound", false, ERRCODE_UNDEFINED_OBJECT,
+	 "Check \"project_id\", \"dataset_id\" and \"table_id\".  Letter case counts."},
+};
+
+BigQueryClient *
+bigquery_client_create(Server *server, const char *project)
+{
+	BigQueryClient *client = palloc(sizeof(BigQueryClient));
+
+	client->endpoint = endpoint_of_server(server, "endpoint", DEFAULT_ENDPOINT);
+	client->tokens = google_auth_tokens(server);
+	client->project_path =
+		psprintf("/bigquery/v2/projects/%s", endpoint_escape(text_to_utf8(project)));
+	return client;
+}
+
+HttpRequest
+bigquery_request(const BigQueryClient *client, const char *method, const char *path)
+{
+	return (HttpRequest){
+		.service = "BigQuery",
+		.endpoint = client->endpoint,
+		.method = method,
+		.path = psprintf("%s%s?prettyPrint=false", client->project_path, path),
+		.tokens = client->tokens,
+		.content_type = strcmp(method, "GET") != 0 ? "application/json" : NULL,
+		.is_transient = bigquery_is_transient,
+	};
+}
+
+HttpReply *
+bigquery_call(const BigQueryClient *client, const char *method, const char *path,
+			  const json_t *body)
+{
+	HttpRequest request = bigquery_request(client, method, path);
+
+	if (body != NULL)
+	{
+		request.body = net_json_dump(body);
+		request.body_size = strlen(request.body);
+	}
+	return http_perform(&request);
+}
+
+bool
+bigquery_succeeded(const HttpReply *reply)
+{
+	return reply->status / 100 == 2;
+}
+
+static const json_t *
+error_of(const HttpReply *reply)
+{
+	if (bigquery_succeeded(reply))
+		return NULL;
+	return json_object_get(net_json_parse(reply->body, reply->size), "error");
+}
+
+static const char *
+reason_of(const HttpReply *reply)
+{
+	const json_t *first = json_array_get(json_object_get(error_of(reply), "errors"), 0);
+	const char *reason = net_json_string(first, "reason");
+
+	return reason != NULL ? reason : "";
+}
+
+static Reason
+classify(const HttpReply *reply)
+{
+	const char *name = reason_of(reply);
+
+	for (size_t i = 0; i < lengthof(reasons); i++)
+	{
+		if (strcmp(reasons[i].name, name) == 0)
+			return reasons[i];
+	}
+	return (Reason){name, http_status_is_transient(reply), http_sqlstate(reply->status)};
+}
+
+bool
+bigquery_failed_with(const HttpReply *reply, const char *reason)
+{
+	return strcmp(reason_of(reply), reason) == 0;
+}
+
+bool
+bigquery_is_transient(const HttpReply *reply)
+{
+	return classify(reply).transient;
+}
+
+void
+bigquery_raise(const HttpReply *reply, const char *action, const char *object,
+			   const char *permission)
+{
+	Reason reason = classify(reply);
+	const char *message = net_json_string(error_of(reply), "message");
+
+	if (strcmp(reason.name, "accessDenied") == 0)
+		reason.hint = psprintf("The account in the user mapping needs the permission %s, which the "
+							   "role roles/bigquery.dataEditor includes.",
+							   permission);
+	else if (reply->status == 401)
+		reason.hint = "Check the credentials in the user mapping.";
+
+	ereport(ERROR, errcode(reason.sqlstate), errmsg("could not %s \"%s\"", action, object),
+			errdetail("BigQuery answered with status %d%s: %s", reply->status,
+					  *reason.name != '\0' ? psprintf(" (%s)", remote_cstring(reason.name)) : "",
+					  message != NULL ? remote_cstring(message)
+									  : remote_text(reply->body, reply->size)),
+			reason.hint != NULL ? errhint("%s", reason.hint) : 0);
+}

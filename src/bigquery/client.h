@@ -1,0 +1,36 @@
+/*
+ * client.h
+ *		BigQuery's REST API.  Errors are decided by their reason, not by their status.
+ */
+#ifndef RIVET_BIGQUERY_CLIENT_H
+#define RIVET_BIGQUERY_CLIENT_H
+
+#include "net/json.h"
+
+typedef struct BigQueryClient
+{
+	const Endpoint *endpoint;
+	TokenSource *tokens;
+	const char *project_path; /* the start of every path */
+} BigQueryClient;
+
+/* Uses no network. */
+extern BigQueryClient *bigquery_client_create(Server *server, const char *project);
+
+/* A request without a body.  `path` follows the project's: "/datasets". */
+extern HttpRequest bigquery_request(const BigQueryClient *client, const char *method,
+									const char *path);
+
+/* Makes a call, with retries.  `body` may be NULL.  The reply may be an error. */
+extern HttpReply *bigquery_call(const BigQueryClient *client, const char *method, const char *path,
+								const json_t *body);
+
+extern bool bigquery_succeeded(const HttpReply *reply);
+extern bool bigquery_failed_with(const HttpReply *reply, const char *reason);
+extern bool bigquery_is_transient(const HttpReply *reply);
+
+/* Raises 'could not <action> "<object>"', with BigQuery's words.  `permission` is what it needs. */
+extern void bigquery_raise(const HttpReply *reply, const char *action, const char *object,
+						   const char *permission) pg_attribute_noreturn();
+
+#endif

@@ -1,0 +1,31 @@
+/*
+ * sink.c
+ *		Writing to BigQuery: the choice of a method.
+ */
+#include "postgres.h"
+
+#include "bigquery/insert_all.h"
+#include "bigquery/sink.h"
+
+typedef enum Method
+{
+	METHOD_LOAD,
+	METHOD_WRITE,
+	METHOD_INSERT_ALL,
+} Method;
+
+static const char *const method_names[] = {"load", "write", "insert_all", NULL};
+
+Sink *
+bigquery_sink_define(Server *server, Config *config)
+{
+	BigQueryTable *table = bigquery_table_define(server, config);
+	Method method = config_choice(config, "method", method_names, METHOD_LOAD);
+
+	if (method != METHOD_INSERT_ALL)
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("BigQuery method \"%s\"%s is not supported yet", method_names[method],
+					   method == METHOD_LOAD ? ", the default," : ""),
+				errhint("Add \"method\": \"insert_all\" to the sink."));
+	return bigquery_insert_all_define(table, config);
+}

@@ -1,0 +1,23 @@
+/*
+ * json_row.h
+ *		Rows as JSON objects, in as few bytes as keep every value exact.
+ *
+ * Decimals, times, documents and integers beyond 2^53 are strings, and bytes are in base64.  A NULL
+ * is left out, unless that would bring in the column's default.
+ */
+#ifndef RIVET_JSON_ROW_H
+#define RIVET_JSON_ROW_H
+
+#include "lib/stringinfo.h"
+
+#include "row/plan.h"
+
+typedef struct JsonEncoder JsonEncoder;
+
+/* A row that takes more than `max_size` bytes is refused, for the value of its widest column. */
+extern JsonEncoder *json_encoder_create(const RowPlan *plan, int max_size);
+
+/* Appends one object, without a terminator.  Allocates in the current memory context. */
+extern void json_encode_row(JsonEncoder *encoder, const Row *row, StringInfo out);
+
+#endif

@@ -1,0 +1,106 @@
+/*
+ * decimal.c
+ *		The digits of a numeric, read where they are stored.
+ *
+ * The layout is private to PostgreSQL's numeric.c, but it is the format on disk, which pg_upgrade
+ * keeps from changing.
+ */
+#include "postgres.h"
+
+#include "fmgr.h"
+
+#include "base/compat.h"
+#include "row/decimal.h"
+
+#define FORM_MASK 0xC000
+#define FORM_NEGATIVE 0x4000
+#define FORM_SHORT 0x8000
+#define FORM_SPECIAL 0xC000
+#define LONG_SCALE_MASK 0x3FFF
+#define SHORT_NEGATIVE 0x2000
+#define SHORT_SCALE_MASK 0x1F80
+#define SHORT_SCALE_SHIFT 7
+#define SHORT_WEIGHT_SIGN 0x0040
+#define SHORT_WEIGHT_MASK 0x003F
+
+static inline int
+read_int16(const char *data, int index)
+{
+	int16 value;
+
+	memcpy(&value, data + sizeof(int16) * index, sizeof(int16));
+	return value;
+}
+
+static inline int
+group_at(const Decimal *decimal, int index)
+{
+	return index >= 0 && index < decimal->ngroups ? read_int16(decimal->groups, index) : 0;
+}
+
+bool
+decimal_from_numeric(Datum numeric, Decimal *decimal)
+{
+	const struct varlena *stored = PG_DETOAST_DATUM_PACKED(numeric);
+	const char *data = VARDATA_ANY(stored);
+	int header = read_int16(data, 0) & 0xFFFF;
+	int header_words = 1;
+
+	if ((header & FORM_MASK) == FORM_SPECIAL)
+		return false;
+	if ((header & FORM_MASK) == FORM_SHORT)
+	{
+		decimal->negative = (header & SHORT_NEGATIVE) != 0;
+		decimal->scale = (header & SHORT_SCALE_MASK) >> SHORT_SCALE_SHIFT;
+		decimal->weight = (header & SHORT_WEIGHT_MASK) - (header & SHORT_WEIGHT_SIGN);
+	}
+	else
+	{
+		decimal->negative = (header & FORM_MASK) == FORM_NEGATIVE;
+		decimal->scale = header & LONG_SCALE_MASK;
+		decimal->weight = read_int16(data, header_words++);
+	}
+	decimal->groups = data + sizeof(int16) * header_words;
+	decimal->ngroups = (int) (VARSIZE_ANY_EXHDR(stored) / sizeof(int16)) - header_words;
+	return true;
+}
+
+int
+decimal_integer_digits(const Decimal *decimal)
+{
+	int first = group_at(decimal, 0);
+
+	if (decimal->ngroups == 0 || decimal->weight < 0)
+		return 0;
+	return 4 * decimal->weight + 1 + (first >= 10) + (first >= 100) + (first >= 1000);
+}
+
+int
+decimal_needed_scale(const Decimal *decimal)
+{
+	int last = group_at(decimal, decimal->ngroups - 1);
+	int groups = decimal->ngroups - 1 - decimal->weight;
+
+	if (decimal->ngroups == 0 || groups <= 0)
+		return 0;
+	return 4 * groups - (last % 10 == 0) - (last % 100 == 0) - (last % 1000 == 0);
+}
+
+char *
+decimal_print(char *out, const Decimal *decimal)
+{
+	int index = decimal->weight + 1;
+
+	*out = '-';
+	out += decimal->negative;
+	out = digits_short(out, decimal->weight < 0 ? 0 : group_at(decimal, 0));
+	for (int i = 1; i <= decimal->weight; i++)
+		out = digits_padded(out, group_at(decimal, i), 4);
+	if (decimal->scale == 0)
+		return out;
+
+	*out++ = '.';
+	for (int done = 0; done < decimal->scale; done += 4)
+		digits_padded(out + done, group_at(decimal, index++), 4);
+	return out + decimal->scale;
+}

@@ -1,0 +1,64 @@
+/*
+ * json_text.h
+ *		Values as JSON text, and whether a service would store a document unchanged.
+ */
+#ifndef RIVET_JSON_TEXT_H
+#define RIVET_JSON_TEXT_H
+
+#include "lib/stringinfo.h"
+
+#include "row/logical.h"
+
+/*
+ * Writing through a pointer is much faster than appendStringInfo().  json_room() returns the end of
+ * the text, with room for `size` more bytes; json_advance() takes the new end.  Nothing here keeps
+ * the StringInfo terminated.
+ */
+static inline char *
+json_room(StringInfo out, int size)
+{
+	if (unlikely(size >= out->maxlen - out->len))
+		enlargeStringInfo(out, size);
+	return out->data + out->len;
+}
+
+static inline void
+json_advance(StringInfo out, const char *end)
+{
+	out->len = (int) (end - out->data);
+}
+
+static inline void
+json_append_char(StringInfo out, char character)
+{
+	*json_room(out, 1) = character;
+	out->len++;
+}
+
+static inline void
+json_append_literal(StringInfo out, const char *text)
+{
+	json_advance(out, stpcpy(json_room(out, (int) strlen(text)), text));
+}
+
+/* Quotes and escapes text in any encoding that a server can have. */
+extern void json_append_string(StringInfo out, Span text);
+
+/*
+ * Appends any value, in the server's encoding: an array as an array, a composite as an object, and
+ * what JSON has no type for as a string.  Only a lone jsonb needs no json_check() afterwards.
+ */
+extern const ValueFault *json_append_datum(StringInfo out, const DatumType *type, Datum datum,
+										   const TypeSystem *system);
+
+/*
+ * Finds what the service would change or refuse in well-formed JSON: numbers that are neither
+ * 64-bit integers nor doubles, repeated keys, lone surrogates and deep nesting.
+ */
+extern const ValueFault *json_check(Span utf8, const TypeSystem *system);
+extern const ValueFault *json_check_number(Span number, const TypeSystem *system);
+extern const ValueFault *json_check_depth(int depth, const TypeSystem *system);
+
+extern bool json_is_well_formed(Span utf8);
+
+#endif
