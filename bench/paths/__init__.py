@@ -2,6 +2,6 @@
 
 from bench.paths.base import Path
 from bench.paths.insert_all import InsertAll
-from bench.paths.pull import Pull
+from bench.paths.pull import Pull, PullExisting
 
-PATHS: dict[str, type[Path]] = {path.name: path for path in (Pull, InsertAll)}
+PATHS: dict[str, type[Path]] = {path.name: path for path in (Pull, PullExisting, InsertAll)}

@@ -26,7 +26,8 @@ class Pull(Path):
     @contextmanager
     def run(self, repeats: int) -> Iterator[list[Statement]]:
         with self._targets(repeats) as tables:
-            yield [self.new_job(self._source, {"table": f"public.{table}"}) for table in tables]
+            self._prepare(tables)
+            yield [self.new_job(self._source, {"table": f"public.{table}", "mode": "replace"}) for table in tables]
             if self.data.copies == 1 and not self._dump.exists():
                 self._check_values(tables[0])
                 self.db.sql(f"CREATE TABLE {self._model} (LIKE {tables[0]} INCLUDING ALL)")
@@ -38,6 +39,9 @@ class Pull(Path):
             for table in tables:
                 self.db.sql(f"CREATE TABLE {table} (LIKE {self._model} INCLUDING ALL)")
             yield [Statement(f"COPY {table} FROM STDIN (FORMAT binary)", self._dump) for table in tables]
+
+    def _prepare(self, tables: list[str]) -> None:
+        """The job creates its table."""
 
     @contextmanager
     def _targets(self, count: int) -> Iterator[list[str]]:
@@ -54,3 +58,13 @@ class Pull(Path):
         same = " AND ".join(f"a.{c.name} IS NOT DISTINCT FROM b.{c.name}" for c in self.data.workload.columns)
         intact = self.db.value(f"SELECT count(*) FROM {self.data.relation} a JOIN {table} b USING (id) WHERE {same}")
         self.expect("the number of intact rows", intact, self.data.rows)
+
+
+class PullExisting(Pull):
+    """The same, into an empty table that already has its key."""
+
+    name = "pull_existing"
+
+    def _prepare(self, tables: list[str]) -> None:
+        for table in tables:
+            self.db.sql(f"CREATE TABLE {table} (LIKE {self.data.workload.name} INCLUDING ALL)")
