@@ -137,8 +137,10 @@ COMMENT ON COLUMN rivet.runs.nulled_values IS 'values replaced under "invalid": 
 COMMENT ON COLUMN rivet.runs.sqlstate IS 'the error''s code';
 COMMENT ON COLUMN rivet.runs.error IS 'the error''s message, detail and hint';
 
-SELECT pg_catalog.pg_extension_config_dump(name, '')
-FROM pg_catalog.unnest('{rivet.jobs, rivet.bookmarks, rivet.targets, rivet.intents}'::regclass[]) AS name;
+SELECT pg_catalog.pg_extension_config_dump('rivet.jobs', '');
+SELECT pg_catalog.pg_extension_config_dump('rivet.bookmarks', '');
+SELECT pg_catalog.pg_extension_config_dump('rivet.targets', '');
+SELECT pg_catalog.pg_extension_config_dump('rivet.intents', '');
 
 
 -- Rights in the schema
