@@ -7,6 +7,7 @@
 #include "base/compat.h"
 #include "bigquery/sink.h"
 #include "job/systems.h"
+#include "postgres/sink.h"
 #include "postgres/source.h"
 
 #define THIS_DATABASE ""
@@ -24,6 +25,7 @@ static const struct
 	const char *wrapper;
 	SinkDefine define;
 } sinks[] = {
+	{THIS_DATABASE, postgres_sink_define},
 	{"rivet_bigquery", bigquery_sink_define},
 };
 

@@ -1,0 +1,193 @@
+/*
+ * apply.c
+ *		Applying staged rows to the target.
+ *
+ * Deletes come first and inserts last, so that a value of a unique column can pass from one row to
+ * another.
+ */
+#include "postgres.h"
+
+#include "postgres/apply.h"
+#include "postgres/change_sql.h"
+#include "postgres/heap_writer.h"
+#include "postgres/sift.h"
+#include "postgres/statement.h"
+
+/* A statement keeps its AFTER triggers' events in memory, some 20 bytes for each row. */
+#define MAX_TRIGGERING_ROWS 250000
+
+/*
+ * Raises the error that the statement gave for these rows.  To name the row, it halves them until
+ * one is left, keeping the halves that succeed, since a row may conflict only with an earlier one.
+ */
+static void
+blame_statement(const Target *target, const char *sql, Stage *rows, ErrorData *error)
+{
+	Stage *suspects = rows;
+
+	stage_rewind(suspects);
+	while (stage_count(suspects) > 1)
+	{
+		int64 half = (stage_count(suspects) + 1) / 2;
+		Stage *part = NULL;
+		ErrorData *part_error = NULL;
+
+		for (int i = 0; i < 2 && part_error == NULL; i++)
+		{
+			if (part != NULL)
+				stage_free(part);
+			part = stage_take(suspects, half);
+			part_error = statement_try(sql, stage_relation(part));
+		}
+		if (part_error == NULL || part_error->sqlerrcode != error->sqlerrcode)
+			ReThrowError(error);
+
+		stage_free(suspects);
+		suspects = part;
+		error = part_error;
+		stage_rewind(suspects);
+	}
+	target_blame_row(target, stage_next(suspects), error);
+}
+
+static bool
+is_conflict(const ErrorData *error)
+{
+	return error->sqlerrcode == ERRCODE_UNIQUE_VIOLATION ||
+		   error->sqlerrcode == ERRCODE_EXCLUSION_VIOLATION;
+}
+
+/* `on_conflict`, if not NULL, is tried in place of a statement that breaks a unique constraint. */
+static void
+run_whole(const Target *target, const char *sql, const char *on_conflict, Stage *rows)
+{
+	ErrorData *error = statement_try(sql, stage_relation(rows));
+
+	if (error == NULL)
+		return;
+	if (on_conflict != NULL && is_conflict(error) &&
+		statement_try(on_conflict, stage_relation(rows)) == NULL)
+		return;
+
+	/* Apart from the others, a row may lack the one that it refers to. */
+	if (target->refers_to_self)
+		ReThrowError(error);
+	blame_statement(target, sql, rows, error);
+}
+
+static void
+run_in_parts(const Target *target, const char *sql, const char *on_conflict, Stage *rows)
+{
+	int64 count = stage_count(rows);
+
+	if (count == 0)
+		return;
+	if (count <= MAX_TRIGGERING_ROWS || !target->has_triggers || target->refers_to_self)
+	{
+		run_whole(target, sql, on_conflict, rows);
+		return;
+	}
+
+	stage_rewind(rows);
+	for (int64 done = 0; done < count; done += MAX_TRIGGERING_ROWS)
+	{
+		Stage *part = stage_take(rows, MAX_TRIGGERING_ROWS);
+
+		run_whole(target, sql, on_conflict, part);
+		stage_free(part);
+	}
+}
+
+void
+apply_insert(const Target *target, Stage *rows)
+{
+	HeapWriter *writer;
+	const Row *row;
+
+	if (!target->is_plain || stage_count(rows) == 0)
+	{
+		run_in_parts(target, change_sql_insert(target, NIL), NULL, rows);
+		return;
+	}
+
+	writer = heap_writer_begin(target, false);
+	stage_rewind(rows);
+	while ((row = stage_next(rows)) != NULL)
+		heap_writer_put(writer, row);
+	heap_writer_end(writer);
+}
+
+void
+apply_rewrite(const Target *target, Stage *rows)
+{
+	statement_run(change_sql_delete(target, NIL), NULL);
+	apply_insert(target, rows);
+}
+
+/* UPDATE checks uniqueness row by row, and so fails where two rows swap their values. */
+static void
+update_changed(const Target *target, Stage *rows, List *shapes)
+{
+	ListCell *cell;
+
+	foreach(cell, shapes)
+	{
+		char *update = change_sql_update(target, lfirst(cell));
+
+		if (update != NULL)
+			run_in_parts(target, update,
+						 target->may_reinsert ? change_sql_reinsert(target, lfirst(cell)) : NULL,
+						 rows);
+	}
+}
+
+/* A row may refer to one that is yet to be inserted, or stop referring to one that is deleted. */
+static void
+apply_at_once(const Target *target, Stage *rows, List *shapes, bool prune)
+{
+	List *statements = prune ? list_make1(change_sql_delete(target, shapes)) : NIL;
+	ListCell *cell;
+
+	foreach(cell, shapes)
+	{
+		char *update = change_sql_update(target, lfirst(cell));
+
+		if (update != NULL)
+			statements = lappend(statements, update);
+	}
+	statements = lappend(statements, change_sql_insert(target, shapes));
+	statement_run(change_sql_combine(statements), stage_relation(rows));
+}
+
+static void
+apply_sifted(const Target *target, Stage *rows, List *shapes)
+{
+	Stage *changed = stage_create(target->schema);
+	Stage *missing = stage_create(target->schema);
+
+	sift_rows(target, rows, changed, missing);
+	update_changed(target, changed, shapes);
+	stage_free(changed);
+	apply_insert(target, missing);
+	stage_free(missing);
+}
+
+void
+apply_by_key(const Target *target, Stage *rows, List *shapes, bool prune)
+{
+	if (target->refers_to_self)
+	{
+		apply_at_once(target, rows, shapes, prune);
+		return;
+	}
+
+	if (prune)
+		statement_run(change_sql_delete(target, shapes), stage_relation(rows));
+	if (target->is_local_heap && OidIsValid(target->key_index))
+		apply_sifted(target, rows, shapes);
+	else
+	{
+		update_changed(target, rows, shapes);
+		run_in_parts(target, change_sql_insert(target, shapes), NULL, rows);
+	}
+}

@@ -1,0 +1,404 @@
+/*
+ * sink.c
+ *		Writing to a table of this database.
+ *
+ * Rows that can only be inserts go straight to the heap as they arrive, if the table is plain.  All
+ * others are staged and applied at the end, so that a slow source holds no row locks.
+ */
+#include "postgres.h"
+
+#include "access/detoast.h"
+#include "access/relation.h"
+#include "catalog/namespace.h"
+#include "catalog/pg_class.h"
+#include "miscadmin.h"
+#include "storage/lmgr.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+
+#include "base/compat.h"
+#include "postgres/apply.h"
+#include "postgres/convert.h"
+#include "postgres/create.h"
+#include "postgres/heap_writer.h"
+#include "postgres/names.h"
+#include "postgres/sink.h"
+#include "postgres/statement.h"
+
+typedef struct ColumnPlan
+{
+	int source_index;
+	bool is_varlena; /* in the source */
+	Conversion *conversion;
+} ColumnPlan;
+
+typedef struct PostgresSink
+{
+	Sink base;
+	RangeVar *name;
+
+	MemoryContext context;
+	const RowSchema *source;
+	Target *target;
+	bool is_new;   /* this run created the table */
+	bool is_empty; /* it was found without rows, so that there are none to update or delete */
+	bool is_keyed; /* rows are matched by key, or a new table gets one */
+	ColumnPlan *plan;
+	Row row; /* in the target's types */
+
+	/* Rows go to the writer while there is one, and else to the stage. */
+	HeapWriter *writer;
+	Stage *stage;
+	bool has_rows;
+
+	KeyOrder *order; /* NULL if it is of no use, or once a key has failed to rise */
+	List *key_shapes;
+	bool has_null_keys;
+} PostgresSink;
+
+/* By OID, so that a table which someone else has put in its place does not pass for it. */
+static char *
+creation_memo(Oid relid)
+{
+	return psprintf("created table %u", relid);
+}
+
+/* Keeps runs of different jobs from adding the same key.  Blocks neither readers nor writers. */
+static void
+wait_for_other_jobs(const Target *target)
+{
+	LockDatabaseObject(RelationRelationId, target->relid, 0, ExclusiveLock);
+}
+
+static bool
+claim_if_empty(const Target *target)
+{
+	if (!target_is_empty(target))
+		return false;
+	wait_for_other_jobs(target);
+	return target_is_empty(target);
+}
+
+/* The source has locked by now whatever it reads, through views too. */
+static void
+refuse_target_as_source(const Sink *sink, Oid relid)
+{
+	Relation table = relation_open(relid, NoLock);
+
+	if (sink->mode != MODE_UPSERT && CheckRelationLockedByMe(table, AccessShareLock, false))
+		ereport(ERROR, errcode(ERRCODE_INVALID_OBJECT_DEFINITION),
+				errmsg("job \"%s\" reads its own target \"%s\"", sink->job, sink->target),
+				errdetail("In mode \"%s\" it would %s rows of its source.",
+						  sink_mode_names[sink->mode],
+						  sink->mode == MODE_REPLACE ? "delete" : "repeat"),
+				errhint("Write to another table, or use \"mode\": \"upsert\"."));
+	relation_close(table, NoLock);
+}
+
+static void
+check_may_replace(PostgresSink *self)
+{
+	Sink *sink = &self->base;
+
+	self->is_empty = claim_if_empty(self->target);
+	if (sink->memo != NULL && strcmp(sink->memo, creation_memo(self->target->relid)) == 0)
+		return;
+	if (!self->is_empty)
+		sink_check_may_empty(sink);
+	else if (!sink->mode_is_spelled)
+		ereport(WARNING,
+				errmsg("job \"%s\" did not create target \"%s\", so it fills it only while it is "
+					   "empty",
+					   sink->job, sink->target),
+				errhint("For later runs to replace its rows, add \"mode\": \"replace\" to the "
+						"sink."));
+}
+
+static AclMode
+needed_rights(const PostgresSink *self)
+{
+	AclMode rights = ACL_INSERT;
+
+	if (self->is_keyed)
+		rights |= ACL_SELECT | ACL_UPDATE;
+	if (self->base.mode == MODE_REPLACE)
+		rights |= ACL_SELECT | ACL_DELETE;
+	return rights;
+}
+
+static Oid
+find_or_create(PostgresSink *self, RowSchema *schema)
+{
+	Sink *sink = &self->base;
+	Oid relid = RangeVarGetRelid(self->name, RowExclusiveLock, true);
+
+	if (OidIsValid(relid))
+	{
+		refuse_target_as_source(sink, relid);
+		return relid;
+	}
+
+	sink_check_may_create(sink);
+	relid = create_table(self->name, schema, sink->mode != MODE_APPEND);
+	LockRelationOid(relid, RowExclusiveLock);
+	sink->memo = creation_memo(relid);
+	self->is_new = self->is_empty = true;
+	return relid;
+}
+
+static void
+plan_columns(PostgresSink *self)
+{
+	const RowSchema *schema = self->target->schema;
+
+	self->plan = palloc(sizeof(ColumnPlan) * schema->ncolumns);
+	self->row.values = palloc(sizeof(Datum) * schema->ncolumns);
+	self->row.isnull = palloc(sizeof(bool) * schema->ncolumns);
+	for (int i = 0; i < schema->ncolumns; i++)
+	{
+		const RowColumn *to = &schema->columns[i];
+		const RowColumn *from = &self->source->columns[to->source_index];
+
+		self->plan[i] = (ColumnPlan){
+			.source_index = to->source_index,
+			.is_varlena = get_typlen(from->typid) == -1,
+			.conversion = conversion_plan(from, to),
+		};
+	}
+}
+
+static void
+postgres_sink_open(Sink *sink, RowSchema *schema)
+{
+	PostgresSink *self = (PostgresSink *) sink;
+
+	PreventCommandIfReadOnly("a job that writes to a table");
+	create_check_names(schema);
+
+	self->context = CurrentMemoryContext;
+	self->source = schema;
+	self->target = target_open(find_or_create(self, schema), schema, sink->mode == MODE_REPLACE);
+	self->is_keyed = sink->mode == MODE_UPSERT ||
+					 (sink->mode == MODE_REPLACE && self->target->schema->nkeys > 0);
+	if (self->is_keyed)
+		target_check_key(self->target);
+	target_check_rights(self->target, needed_rights(self));
+	if (sink->mode == MODE_REPLACE && !self->is_new)
+		check_may_replace(self);
+
+	plan_columns(self);
+	self->stage = stage_create(self->target->schema);
+}
+
+/* Waits for the first row, so that a run without any does next to nothing. */
+static void
+choose_path(PostgresSink *self)
+{
+	const Target *target = self->target;
+	MemoryContext caller = MemoryContextSwitchTo(self->context);
+	bool is_direct = target->is_plain;
+
+	if (self->base.mode == MODE_REPLACE)
+		is_direct = is_direct && self->is_empty;
+	else if (self->base.mode == MODE_UPSERT && self->is_new)
+		/* A subscriber must not get the repeats that create_key() would delete. */
+		is_direct = is_direct && !target->is_published;
+	else if (self->base.mode == MODE_UPSERT)
+		is_direct = is_direct && claim_if_empty(target);
+
+	if (is_direct)
+		self->writer = heap_writer_begin(target, self->is_new);
+	if (self->is_keyed && !(is_direct && self->is_empty))
+		self->order = key_order_create(target->schema);
+	self->has_rows = true;
+	MemoryContextSwitchTo(caller);
+}
+
+static void
+end_writer(PostgresSink *self)
+{
+	if (self->writer != NULL)
+		heap_writer_end(self->writer);
+	self->writer = NULL;
+}
+
+static void
+convert_row(PostgresSink *self, const Row *row)
+{
+	int ncolumns = self->target->schema->ncolumns;
+
+	for (int i = 0; i < ncolumns; i++)
+	{
+		const ColumnPlan *plan = &self->plan[i];
+		Datum *value = &self->row.values[i];
+		bool *isnull = &self->row.isnull[i];
+
+		*value = row->values[plan->source_index];
+		*isnull = row->isnull[plan->source_index];
+
+		/* Buffers are bounded by size, which a pointer into another table would hide. */
+		if (plan->is_varlena && !*isnull && VARATT_IS_EXTERNAL(DatumGetPointer(*value)))
+			*value =
+				PointerGetDatum(detoast_external_attr((struct varlena *) DatumGetPointer(*value)));
+		if (plan->conversion != NULL)
+			conversion_apply(plan->conversion, self->source, row, plan->source_index, value,
+							 isnull);
+	}
+	self->row.number = row->number;
+}
+
+/* A new table's key columns are NOT NULL until a row says otherwise: adding that takes a scan. */
+static void
+allow_null_keys(PostgresSink *self)
+{
+	bool was_writing = self->writer != NULL;
+
+	end_writer(self);
+	create_allow_null_keys(self->target);
+	if (was_writing)
+		self->writer = heap_writer_begin(self->target, true);
+}
+
+static void
+note_key_shape(PostgresSink *self)
+{
+	const RowSchema *schema = self->target->schema;
+	Bitmapset *shape = NULL;
+	MemoryContext caller;
+	ListCell *cell;
+
+	for (int i = 0; i < schema->nkeys; i++)
+	{
+		if (self->row.isnull[schema->keys[i]])
+			shape = bms_add_member(shape, i);
+	}
+	foreach(cell, self->key_shapes)
+	{
+		if (shape == lfirst(cell) || bms_equal(shape, lfirst(cell)))
+			return;
+	}
+
+	caller = MemoryContextSwitchTo(self->context);
+	self->key_shapes = lappend(self->key_shapes, bms_copy(shape));
+	if (shape != NULL && self->is_new && !self->has_null_keys)
+		allow_null_keys(self);
+	self->has_null_keys |= shape != NULL;
+	MemoryContextSwitchTo(caller);
+}
+
+static void
+postgres_sink_write(Sink *sink, const Row *row)
+{
+	PostgresSink *self = (PostgresSink *) sink;
+
+	if (!self->has_rows)
+		choose_path(self);
+	convert_row(self, row);
+	if (self->is_keyed)
+		note_key_shape(self);
+
+	/* While keys rise, none repeats. */
+	if (self->order != NULL && key_order_advance(self->order, &self->row) <= 0)
+	{
+		self->order = NULL;
+		end_writer(self);
+	}
+
+	if (self->writer != NULL)
+		heap_writer_put(self->writer, &self->row);
+	else
+		stage_put(self->stage, &self->row);
+}
+
+static void
+keep_last_rows(PostgresSink *self)
+{
+	Stage *all = self->stage;
+	char *repeated;
+
+	if (self->order != NULL || stage_count(all) == 0)
+		return;
+	self->stage = stage_last_by_key(all, &repeated);
+	stage_free(all);
+}
+
+static bool
+target_repeats_keys(const Target *target, bool has_null_keys)
+{
+	if (target->key_is_unique && !has_null_keys)
+		return false;
+	return statement_run(psprintf("SELECT FROM %s GROUP BY %s HAVING pg_catalog.count(*) "
+								  "OPERATOR(pg_catalog.>) 1 LIMIT 1",
+								  target->name, target_key_list(target)),
+						 NULL) > 0;
+}
+
+/* By difference where a key names one row on each side.  No row of the source is left out. */
+static void
+replace_rows(PostgresSink *self)
+{
+	const Target *target = self->target;
+	bool by_key = self->is_keyed && self->has_rows;
+	Stage *rows = self->stage;
+	char *repeated = NULL;
+
+	if (by_key && self->order == NULL)
+		rows = stage_last_by_key(self->stage, &repeated);
+	if (repeated != NULL && target->key_is_unique && !self->has_null_keys)
+		target_refuse_repeated_key(target, psprintf("Key %s is duplicated.", repeated));
+
+	wait_for_other_jobs(target);
+	if (by_key && repeated == NULL && !target_repeats_keys(target, self->has_null_keys))
+		apply_by_key(target, rows, self->key_shapes, true);
+	else
+		apply_rewrite(target, self->stage);
+	if (rows != self->stage)
+		stage_free(rows);
+}
+
+static char *
+postgres_sink_prepare(Sink *sink)
+{
+	PostgresSink *self = (PostgresSink *) sink;
+
+	end_writer(self);
+	if (sink->mode == MODE_UPSERT)
+		keep_last_rows(self);
+
+	if (sink->mode == MODE_APPEND || self->is_empty)
+		apply_insert(self->target, self->stage);
+	else if (sink->mode == MODE_REPLACE)
+		replace_rows(self);
+	else if (stage_count(self->stage) > 0)
+	{
+		wait_for_other_jobs(self->target);
+		apply_by_key(self->target, self->stage, self->key_shapes, false);
+	}
+	stage_free(self->stage);
+
+	if (self->is_new && self->is_keyed)
+		create_key(self->target, self->has_null_keys, sink->mode == MODE_UPSERT);
+	return NULL;
+}
+
+static const SinkOps postgres_sink_ops = {
+	.name = "a PostgreSQL sink",
+	.modes = MODE_BIT(MODE_REPLACE) | MODE_BIT(MODE_UPSERT) | MODE_BIT(MODE_APPEND),
+	.keyed_mode = MODE_UPSERT,
+	.open = postgres_sink_open,
+	.write = postgres_sink_write,
+	.prepare = postgres_sink_prepare,
+};
+
+Sink *
+postgres_sink_define(Server *server, Config *config)
+{
+	PostgresSink *self = palloc0(sizeof(PostgresSink));
+	RangeVar *name =
+		postgres_parse_table(config_required_string(config, "table"), config_path(config, "table"));
+
+	self->name = name;
+	self->base.ops = &postgres_sink_ops;
+	self->base.target = quote_qualified_identifier(name->schemaname, name->relname);
+	return &self->base;
+}

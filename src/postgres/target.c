@@ -1,0 +1,475 @@
+/*
+ * target.c
+ *		The table that a sink fills: which of its columns, and what it allows.
+ */
+#include "postgres.h"
+
+#include "access/genam.h"
+#include "access/nbtree.h"
+#include "access/relation.h"
+#include "access/sysattr.h"
+#include "catalog/catalog.h"
+#include "catalog/pg_am.h"
+#include "catalog/pg_inherits.h"
+#include "catalog/pg_publication.h"
+#include "catalog/pg_type.h"
+#include "commands/trigger.h"
+#include "executor/executor.h"
+#include "miscadmin.h"
+#include "optimizer/optimizer.h"
+#include "rewrite/rewriteHandler.h"
+#include "utils/acl.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+#include "utils/rel.h"
+#include "utils/rls.h"
+#include "utils/snapmgr.h"
+#include "utils/typcache.h"
+
+#include "postgres/create.h"
+#include "postgres/statement.h"
+#include "postgres/target.h"
+
+static void
+check_kind(const Target *target, Relation table)
+{
+	char kind = table->rd_rel->relkind;
+
+	if (IsSystemRelation(table) || table->rd_rel->relpersistence == RELPERSISTENCE_TEMP ||
+		(kind != RELKIND_RELATION && kind != RELKIND_PARTITIONED_TABLE && kind != RELKIND_VIEW &&
+		 kind != RELKIND_FOREIGN_TABLE))
+		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
+				errmsg("%s cannot be the target of a job", target->name),
+				errhint("Name a table, a foreign table or an updatable view that is neither "
+						"temporary nor a system catalog."));
+}
+
+/* Each source_index is an index into the tuple descriptor. */
+static RowSchema *
+describe_table(Relation table)
+{
+	TupleDesc desc = RelationGetDescr(table);
+	RowSchema *schema = row_schema_create(desc->natts);
+
+	schema->ncolumns = 0;
+	for (int i = 0; i < desc->natts; i++)
+	{
+		Form_pg_attribute attribute = TupleDescAttr(desc, i);
+		RowColumn *column;
+
+		if (attribute->attisdropped)
+			continue;
+		column = row_schema_set(schema, schema->ncolumns++, NameStr(attribute->attname),
+								attribute->atttypid, attribute->atttypmod);
+		column->collation = attribute->attcollation;
+		column->not_null = attribute->attnotnull;
+		column->source_index = i;
+	}
+	return schema;
+}
+
+static void
+refuse_missing_column(const Target *target, const RowColumn *column)
+{
+	ereport(ERROR, errcode(ERRCODE_UNDEFINED_COLUMN),
+			errmsg("target %s has no column \"%s\"", target->name, column->target_name),
+			errdetail("The source has it.  \"select\" can leave it out, and the sink's \"columns\" "
+					  "can rename it."),
+			errhint("ALTER TABLE %s ADD COLUMN %s;", target->name, create_column_sql(column)));
+}
+
+static void
+check_declared_type(const Target *target, const RowColumn *from, const RowColumn *to)
+{
+	int32 typmod;
+	Oid type = create_column_type(from, &typmod);
+
+	if (type != to->typid || (typmod >= 0 && typmod != to->typmod))
+	{
+		const char *name = quote_identifier(to->name);
+		const char *declared = format_type_with_typemod(type, typmod);
+
+		ereport(ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
+				errmsg("column \"%s\" of target %s has type %s, but the job declares %s", to->name,
+					   target->name, format_type_with_typemod(to->typid, to->typmod), declared),
+				errhint("ALTER TABLE %s ALTER COLUMN %s TYPE %s USING %s::%s;", target->name, name,
+						declared, name, declared));
+	}
+}
+
+/* A remote source can often yield these without the limits of its usual type. */
+static void
+request_exact_form(RowColumn *column, Oid type)
+{
+	type = getBaseType(type);
+	if (type == VARCHAROID || type == BPCHAROID)
+		type = TEXTOID;
+	else if (type == VARCHARARRAYOID || type == BPCHARARRAYOID)
+		type = TEXTARRAYOID;
+	row_request_type(column, type);
+}
+
+static void
+match_columns(Target *target, Relation table, RowSchema *source)
+{
+	TupleDesc desc = RelationGetDescr(table);
+	RowSchema *all = describe_table(table);
+	RowColumn **filled_by = palloc0(sizeof(RowColumn *) * all->ncolumns);
+	RowSchema *schema = row_schema_create(source->ncolumns);
+
+	target->schema = schema;
+	target->attnums = palloc(sizeof(AttrNumber) * source->ncolumns);
+	schema->ncolumns = 0;
+	for (int i = 0; i < source->ncolumns; i++)
+	{
+		RowColumn *from = &source->columns[i];
+		int found = row_find_column(all, from->target_name);
+		RowColumn to;
+
+		if (found < 0)
+			refuse_missing_column(target, from);
+		to = all->columns[found];
+		if (filled_by[found] != NULL)
+			create_refuse_shared_name(filled_by[found], from, to.name);
+		filled_by[found] = from;
+		if (TupleDescAttr(desc, to.source_index)->attgenerated)
+			continue;
+
+		if (from->target_type != NULL)
+			check_declared_type(target, from, &to);
+		request_exact_form(from, to.typid);
+		target->attnums[schema->ncolumns] = (AttrNumber) (to.source_index + 1);
+		to.source_index = i;
+		schema->columns[schema->ncolumns++] = to;
+	}
+
+	if (schema->ncolumns == 0)
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_COLUMN),
+				errmsg("the source has no column that can be written to %s", target->name),
+				errhint("Select a column that the target does not generate."));
+	for (int i = 0; i < all->ncolumns; i++)
+	{
+		if (!filled_by[i] && !TupleDescAttr(desc, all->columns[i].source_index)->attgenerated)
+			target->other_columns =
+				lappend(target->other_columns, unconstify(char *, all->columns[i].name));
+	}
+}
+
+int
+target_find_attribute(const Target *target, AttrNumber attnum)
+{
+	for (int i = 0; i < target->schema->ncolumns; i++)
+	{
+		if (target->attnums[i] == attnum)
+			return i;
+	}
+	return -1;
+}
+
+/* Leaves the target without a key unless the job writes all of it. */
+static void
+match_key(Target *target, Relation table, const RowSchema *source, bool adopt_key)
+{
+	RowSchema *schema = target->schema;
+	int wanted = source->nkeys;
+
+	schema->keys = palloc(sizeof(int) * schema->ncolumns);
+	for (int key = 0; key < source->nkeys; key++)
+	{
+		for (int i = 0; i < schema->ncolumns; i++)
+		{
+			if (schema->columns[i].source_index == source->keys[key])
+				schema->keys[schema->nkeys++] = i;
+		}
+	}
+
+	if (wanted == 0 && adopt_key)
+	{
+		Bitmapset *primary = RelationGetIndexAttrBitmap(table, INDEX_ATTR_BITMAP_PRIMARY_KEY);
+
+		wanted = bms_num_members(primary);
+		for (int i = 0; i < schema->ncolumns; i++)
+		{
+			if (bms_is_member(target->attnums[i] - FirstLowInvalidHeapAttributeNumber, primary))
+				schema->keys[schema->nkeys++] = i;
+		}
+	}
+	if (schema->nkeys != wanted)
+		schema->nkeys = 0;
+}
+
+/* Whether the index starts with the key's columns, in any order, and compares them as = does. */
+static bool
+index_finds_key(const Target *target, Relation index)
+{
+	const RowSchema *schema = target->schema;
+	Bitmapset *seen = NULL;
+
+	if (index->rd_rel->relam != BTREE_AM_OID || !index->rd_index->indisvalid ||
+		index->rd_index->indnkeyatts < schema->nkeys || RelationGetIndexPredicate(index) != NIL)
+		return false;
+
+	/* An index that was built over broken HOT chains is of no use to older snapshots. */
+	if (index->rd_index->indcheckxmin &&
+		!TransactionIdPrecedes(HeapTupleHeaderGetXmin(index->rd_indextuple->t_data),
+							   TransactionXmin))
+		return false;
+
+	for (int i = 0; i < schema->nkeys; i++)
+	{
+		int found = target_find_attribute(target, index->rd_index->indkey.values[i]);
+		const RowColumn *column;
+
+		if (found < 0 || !row_is_key(schema, found) || bms_is_member(found, seen))
+			return false;
+		column = &schema->columns[found];
+		if (index->rd_indcollation[i] != column->collation ||
+			index->rd_opfamily[i] !=
+				lookup_type_cache(getBaseType(column->typid), TYPECACHE_BTREE_OPFAMILY)->btree_opf)
+			return false;
+		seen = bms_add_member(seen, found);
+	}
+	return true;
+}
+
+static void
+find_key_index(Target *target, Relation table, bool has_heirs)
+{
+	ListCell *cell;
+
+	foreach(cell, RelationGetIndexList(table))
+	{
+		Relation index = index_open(lfirst_oid(cell), AccessShareLock);
+
+		if (!target->key_is_unique && index_finds_key(target, index))
+		{
+			target->key_index = lfirst_oid(cell);
+			target->key_is_unique = !has_heirs && index->rd_index->indisunique &&
+									index->rd_index->indnkeyatts == target->schema->nkeys;
+		}
+		index_close(index, NoLock);
+	}
+}
+
+/* Those of foreign keys that point at the table have no part in an insert. */
+static bool
+has_own_triggers(Relation table)
+{
+	for (int i = 0; table->trigdesc != NULL && i < table->trigdesc->numtriggers; i++)
+	{
+		if (RI_FKey_trigger_type(table->trigdesc->triggers[i].tgfoid) != RI_TRIGGER_PK)
+			return true;
+	}
+	return false;
+}
+
+/* A volatile default may look at the rows before it, and a domain may forbid NULL. */
+static bool
+has_plain_defaults(const Target *target, Relation table)
+{
+	ListCell *cell;
+
+	foreach(cell, target->other_columns)
+	{
+		AttrNumber attnum = get_attnum(target->relid, lfirst(cell));
+		Node *value = build_column_default(table, attnum);
+
+		if (value ? contain_volatile_functions_not_nextval(
+						(Node *) expression_planner((Expr *) value))
+				  : DomainHasConstraints(get_atttype(target->relid, attnum)))
+			return false;
+	}
+	return true;
+}
+
+/* Whether all its triggers only check the rows that are written. */
+static bool
+has_only_checking_triggers(Relation table)
+{
+	for (int i = 0; table->trigdesc != NULL && i < table->trigdesc->numtriggers; i++)
+	{
+		if (RI_FKey_trigger_type(table->trigdesc->triggers[i].tgfoid) != RI_TRIGGER_FK)
+			return false;
+	}
+	return true;
+}
+
+static void
+inspect(Target *target, Relation table)
+{
+	bool is_table = table->rd_rel->relkind == RELKIND_RELATION;
+	bool has_heirs = is_table && find_inheritance_children(target->relid, NoLock) != NIL;
+	PublicationDesc publication;
+	ListCell *cell;
+
+	/* A table that Citus distributes is an empty heap with a TRUNCATE trigger. */
+	target->is_local_heap =
+		is_table && !has_heirs && table->rd_rel->relam == HEAP_TABLE_AM_OID &&
+		table->rd_rules == NULL &&
+		check_enable_rls(target->relid, InvalidOid, false) != RLS_ENABLED &&
+		!(table->trigdesc != NULL && table->trigdesc->trig_truncate_after_statement);
+	target->is_plain =
+		target->is_local_heap && !has_own_triggers(table) && has_plain_defaults(target, table);
+	target->has_triggers = !target->is_local_heap || table->trigdesc != NULL;
+	target->may_reinsert = target->is_local_heap && has_only_checking_triggers(table) &&
+						   pg_class_aclcheck(target->relid, GetUserId(), ACL_DELETE) == ACLCHECK_OK;
+
+	RelationBuildPublicationDesc(table, &publication);
+	target->is_published = publication.pubactions.pubinsert || publication.pubactions.pubdelete;
+
+	foreach(cell, RelationGetFKeyList(table))
+	{
+		if (lfirst_node(ForeignKeyCacheInfo, cell)->confrelid == target->relid)
+			target->refers_to_self = table->rd_rules == NULL;
+	}
+	if (target->schema->nkeys > 0)
+		find_key_index(target, table, has_heirs);
+}
+
+Target *
+target_open(Oid relid, RowSchema *source, bool adopt_key)
+{
+	Target *target = palloc0(sizeof(Target));
+	Relation table = relation_open(relid, NoLock);
+
+	target->relid = relid;
+	target->name = quote_qualified_identifier(get_namespace_name(RelationGetNamespace(table)),
+											  RelationGetRelationName(table));
+	check_kind(target, table);
+	match_columns(target, table, source);
+	match_key(target, table, source, adopt_key);
+	inspect(target, table);
+	relation_close(table, NoLock);
+	return target;
+}
+
+void
+target_check_key(const Target *target)
+{
+	const RowSchema *schema = target->schema;
+	Relation table = relation_open(target->relid, NoLock);
+
+	if (schema->nkeys == 0)
+		ereport(ERROR, errcode(ERRCODE_GENERATED_ALWAYS),
+				errmsg("target %s generates a column of the key", target->name),
+				errhint("Set \"key\" in the source to columns that the job writes."));
+
+	for (int i = 0; i < schema->ncolumns; i++)
+	{
+		const RowColumn *column = &schema->columns[i];
+		char identity = TupleDescAttr(RelationGetDescr(table), target->attnums[i] - 1)->attidentity;
+
+		if (!row_is_key(schema, i))
+		{
+			if (identity == ATTRIBUTE_IDENTITY_ALWAYS)
+				ereport(ERROR, errcode(ERRCODE_GENERATED_ALWAYS),
+						errmsg("column \"%s\" of target %s cannot be updated", column->name,
+							   target->name),
+						errhint("ALTER TABLE %s ALTER COLUMN %s SET GENERATED BY DEFAULT;",
+								target->name, quote_identifier(column->name)));
+		}
+		else if (!OidIsValid(lookup_type_cache(column->typid, TYPECACHE_LT_OPR)->lt_opr))
+			ereport(ERROR, errcode(ERRCODE_UNDEFINED_FUNCTION),
+					errmsg("column \"%s\" cannot be part of a key", column->name),
+					errdetail("Type %s has no ordering.", format_type_be(column->typid)),
+					errhint("Choose another \"key\", or give the column another type."));
+	}
+	relation_close(table, NoLock);
+}
+
+bool
+target_column_can_change(const Target *target, int index)
+{
+	const RowColumn *column = &target->schema->columns[index];
+	TypeCacheEntry *type;
+	Oid equal_image;
+
+	if (!row_is_key(target->schema, index))
+		return true;
+	type = lookup_type_cache(getBaseType(column->typid), TYPECACHE_BTREE_OPFAMILY);
+	equal_image = get_opfamily_proc(type->btree_opf, type->btree_opintype, type->btree_opintype,
+									BTEQUALIMAGE_PROC);
+	return !OidIsValid(equal_image) ||
+		   !DatumGetBool(OidFunctionCall1Coll(equal_image, column->collation,
+											  ObjectIdGetDatum(type->btree_opintype)));
+}
+
+List *
+target_check_rights(const Target *target, AclMode rights)
+{
+	RangeTblEntry *entry = makeNode(RangeTblEntry);
+	List *range_table = list_make1(entry);
+
+	entry->rtekind = RTE_RELATION;
+	entry->relid = target->relid;
+	entry->relkind = get_rel_relkind(target->relid);
+	entry->rellockmode = RowExclusiveLock;
+	entry->requiredPerms = rights;
+	for (int i = 0; i < target->schema->ncolumns; i++)
+	{
+		int member = target->attnums[i] - FirstLowInvalidHeapAttributeNumber;
+
+		entry->insertedCols = bms_add_member(entry->insertedCols, member);
+		if (rights & ACL_SELECT)
+			entry->selectedCols = bms_add_member(entry->selectedCols, member);
+		if ((rights & ACL_UPDATE) && target_column_can_change(target, i))
+			entry->updatedCols = bms_add_member(entry->updatedCols, member);
+	}
+	if (entry->updatedCols == NULL)
+		entry->requiredPerms &= ~ACL_UPDATE;
+
+	if (!ExecCheckRTPerms(range_table, false))
+		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+				errmsg("permission denied for target %s", target->name),
+				errhint("GRANT %sINSERT%s%s ON %s TO %s;", rights & ACL_SELECT ? "SELECT, " : "",
+						entry->requiredPerms & ACL_UPDATE ? ", UPDATE" : "",
+						rights & ACL_DELETE ? ", DELETE" : "", target->name,
+						quote_identifier(GetUserNameFromId(GetUserId(), false))));
+	return range_table;
+}
+
+bool
+target_is_empty(const Target *target)
+{
+	return statement_run(psprintf("SELECT FROM %s LIMIT 1", target->name), NULL) == 0;
+}
+
+char *
+target_key_list(const Target *target)
+{
+	const RowSchema *schema = target->schema;
+	StringInfoData list;
+
+	initStringInfo(&list);
+	for (int i = 0; i < schema->nkeys; i++)
+		appendStringInfo(&list, "%s%s", i > 0 ? ", " : "",
+						 quote_identifier(schema->columns[schema->keys[i]].name));
+	return list.data;
+}
+
+void
+target_blame_row(const Target *target, const Row *row, ErrorData *error)
+{
+	const RowSchema *schema = target->schema;
+	int column = error->column_name ? row_find_column(schema, error->column_name) : -1;
+
+	error->detail = psprintf("Row %s: %s", row_describe(schema, row),
+							 error->detail ? error->detail : "The target refused it.");
+	if (error->sqlerrcode == ERRCODE_NOT_NULL_VIOLATION && row_is_key(schema, column))
+		error->hint = psprintf("To store NULL keys, replace the primary key of %s with UNIQUE "
+							   "NULLS NOT DISTINCT (%s), and drop the column's NOT NULL.",
+							   target->name, target_key_list(target));
+	else if (error->hint == NULL)
+		error->hint = pstrdup("Correct the row in the source, or let the target accept it.");
+	ReThrowError(error);
+}
+
+void
+target_refuse_repeated_key(const Target *target, const char *detail)
+{
+	ereport(ERROR, errcode(ERRCODE_UNIQUE_VIOLATION),
+			errmsg("the source has several rows with one key of target %s", target->name),
+			errdetail("%s", detail),
+			errhint("Set \"key\" to columns that are unique, or keep the last row of each key with "
+					"\"mode\": \"upsert\"."));
+}

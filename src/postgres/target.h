@@ -1,0 +1,66 @@
+/*
+ * target.h
+ *		The table that a sink fills: which of its columns, and what it allows.
+ */
+#ifndef RIVET_POSTGRES_TARGET_H
+#define RIVET_POSTGRES_TARGET_H
+
+#include "access/attnum.h"
+#include "nodes/parsenodes.h"
+
+#include "base/compat.h"
+#include "row/row.h"
+
+typedef struct Target
+{
+	Oid relid;		  /* locked until the transaction ends */
+	const char *name; /* qualified and quoted */
+
+	/*
+	 * The columns that the job writes, with the table's own names and types, and the key by which
+	 * rows are matched.  Each source_index is a column of the sink's schema.
+	 */
+	RowSchema *schema;
+	AttrNumber *attnums;
+	List *other_columns; /* names of the rest, except generated ones */
+
+	bool is_local_heap;	 /* reading its heap shows the owner what SELECT would */
+	bool is_plain;		 /* and writing to its heap does all that INSERT would */
+	bool is_published;	 /* for logical replication */
+	bool has_triggers;	 /* it, or possibly a table behind it */
+	bool refers_to_self; /* by a foreign key */
+	bool may_reinsert;	 /* nothing reacts if a row is deleted and inserted again */
+	bool key_is_unique;	 /* by an index, for keys without a NULL */
+	Oid key_index;		 /* a B-tree that starts with the key's columns, or InvalidOid */
+} Target;
+
+/*
+ * Matches the columns by name, and asks the source for their types.  With `adopt_key`, rows that
+ * have no key take the table's primary key, if they have all of it.
+ */
+extern Target *target_open(Oid relid, RowSchema *source, bool adopt_key);
+
+/* The column of target->schema, or -1. */
+extern int target_find_attribute(const Target *target, AttrNumber attnum);
+
+/* Refuses a key by which rows cannot be updated. */
+extern void target_check_key(const Target *target);
+
+/* Whether the column can differ between rows with equal keys, as 1.0 does from 1.00. */
+extern bool target_column_can_change(const Target *target, int column);
+
+/* Refuses the current user if it lacks `rights` on the written columns.  Returns a range table. */
+extern List *target_check_rights(const Target *target, AclMode rights);
+
+extern bool target_is_empty(const Target *target);
+
+/* The key's columns, quoted and separated by commas. */
+extern char *target_key_list(const Target *target);
+
+/* Raises the error again, naming the row that caused it. */
+pg_noreturn extern void target_blame_row(const Target *target, const Row *row, ErrorData *error);
+
+/* Raises the error for a key that two rows have.  `detail` names it. */
+pg_noreturn extern void target_refuse_repeated_key(const Target *target, const char *detail);
+
+#endif
