@@ -22,6 +22,13 @@ class InsertAll(Path):
     def run(self, repeats: int) -> Iterator[list[Statement]]:
         table, rows = self.data.relation, self.data.rows
         sink = {"server": self._server, "dataset_id": "bench", "table_id": table, "method": self.name, "mode": "append"}
-        yield [self.new_job({"table": f"public.{table}"}, sink) for _ in range(repeats)]
+        # BigQuery has no NULL array.
+        nullable_arrays = self.db.column(
+            "SELECT column_name::text FROM information_schema.columns"
+            " WHERE table_name = %s AND data_type = 'ARRAY' AND is_nullable = 'YES'",
+            [table],
+        )
+        columns = {name: {"invalid": "null"} for name in nullable_arrays}
+        yield [self.new_job({"table": f"public.{table}"}, sink | {"columns": columns}) for _ in range(repeats)]
         sent = Tally(rows * repeats, rows * (rows + 1) // 2 * repeats)
         self.expect("what arrived", self._bigquery.call(BigQuerySink.take_tally), sent)

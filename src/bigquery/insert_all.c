@@ -12,6 +12,7 @@
 
 #include "bigquery/insert_all.h"
 #include "bigquery/insert_batch.h"
+#include "bigquery/schema.h"
 #include "format/json_row.h"
 #include "net/loop.h"
 #include "row/json_text.h"
@@ -326,6 +327,7 @@ static const SinkOps insert_all_ops = {
 	.name = "BigQuery's \"insert_all\" method",
 	.modes = MODE_BIT(MODE_APPEND),
 	.keyed_mode = MODE_APPEND,
+	.check_type = bigquery_check_type,
 	.open = insert_all_open,
 	.write = insert_all_write,
 	.end_page = insert_all_end_page,

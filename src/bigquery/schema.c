@@ -102,6 +102,12 @@ parse_type(const char *text, const char *column)
 			errhint_nearest(name, lappend(choices, "ARRAY<type>"), "types"));
 }
 
+void
+bigquery_check_type(const char *type, const char *column)
+{
+	parse_type(type, column);
+}
+
 const TypeSystem bigquery_types = {
 	.service = "BigQuery",
 	.min_year = 1,

@@ -249,6 +249,14 @@ define_route(JobTable *table, Config *config)
 	route->sink = systems_define_sink(server, config);
 	config_finish(config);
 
+	foreach(cell, route->column_rules)
+	{
+		const ColumnRule *rule = lfirst(cell);
+
+		if (rule->type != NULL && route->sink->ops->check_type != NULL)
+			route->sink->ops->check_type(rule->type, rule->column);
+	}
+
 	route->sink->job = table->job;
 	route->sink->mode_is_spelled = mode >= 0;
 	route->sink->mode = Max(mode, 0);

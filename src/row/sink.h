@@ -37,6 +37,9 @@ typedef struct SinkOps
 	int modes;			 /* the MODE_BITs that it supports */
 	SinkMode keyed_mode; /* the default for an incremental job with a key */
 
+	/* Optional: refuses a "type" in the sink's "columns" that no run could use. */
+	void (*check_type)(const char *type, const char *column);
+
 	/*
 	 * Finds or creates the target, and plans each column.  The schema is this sink's own, and
 	 * open() may change it through row_request_type().  In MODE_UPSERT it has a key.

@@ -319,11 +319,19 @@ value_check_null(const ValuePlan *plan)
 	static const ValueFault required = {ERRCODE_NOT_NULL_VIOLATION,
 										"The value is NULL, and the target requires one.",
 										"Supply a value, or let the target's column hold NULL."};
+	ValueFault *fault;
 
-	if (plan->type->kind == LOGICAL_LIST)
-		return FAULT(plan, NULL_VALUE_NOT_ALLOWED, JSON,
-					 "%s would store the NULL array as an empty one.", plan->system->service);
-	return plan->type->required ? &required : NULL;
+	if (plan->type->kind != LOGICAL_LIST)
+		return plan->type->required ? &required : NULL;
+	fault = palloc(sizeof(ValueFault));
+	*fault = (ValueFault){
+		ERRCODE_NULL_VALUE_NOT_ALLOWED,
+		psprintf("%s would store the NULL array as an empty one.", plan->system->service),
+		psprintf("To accept that, give the column \"invalid\": \"null\" in the sink's \"columns\". "
+				 " To keep the difference, give it \"type\": \"%s\".",
+				 plan->system->type_name(logical_type(LOGICAL_JSON))),
+	};
+	return fault;
 }
 
 /* The choice of a reader */
