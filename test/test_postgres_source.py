@@ -66,7 +66,7 @@ def test_several_sinks_share_one_read(db):
     db.create_job("j", {"table": "t"}, sinks)
     result = db.run("j")
     assert (result.rows_read, result.rows_written) == (3, 6)
-    assert db.row('SELECT (SELECT sum("Total") FROM one), (SELECT sum(sum) FROM two)') == (7.5, 7.5)
+    assert db.row('SELECT (SELECT sum("Total") FROM one) a, (SELECT sum(sum) FROM two) b') == (7.5, 7.5)
 
 
 @pytest.mark.parametrize(
