@@ -160,12 +160,32 @@ apply_at_once(const Target *target, Stage *rows, List *shapes, bool prune)
 }
 
 static void
-apply_sifted(const Target *target, Stage *rows, List *shapes)
+delete_unmatched(const Target *target, Stage *rows, List *shapes)
+{
+	statement_run(change_sql_delete(target, shapes), stage_relation(rows));
+}
+
+static void
+apply_sifted(const Target *target, Stage *rows, List *shapes, bool prune)
 {
 	Stage *changed = stage_create(target->schema);
 	Stage *missing = stage_create(target->schema);
 
 	sift_rows(target, rows, changed, missing);
+
+	/* Counting is far cheaper than the join that finds the rows to delete. */
+	if (prune && target_has_more_rows(target, stage_count(rows) - stage_count(missing)))
+	{
+		delete_unmatched(target, rows, shapes);
+		if (target->has_triggers)
+		{
+			/* They may have changed other rows. */
+			stage_clear(changed);
+			stage_clear(missing);
+			sift_rows(target, rows, changed, missing);
+		}
+	}
+
 	update_changed(target, changed, shapes);
 	stage_free(changed);
 	apply_insert(target, missing);
@@ -176,17 +196,13 @@ void
 apply_by_key(const Target *target, Stage *rows, List *shapes, bool prune)
 {
 	if (target->refers_to_self)
-	{
 		apply_at_once(target, rows, shapes, prune);
-		return;
-	}
-
-	if (prune)
-		statement_run(change_sql_delete(target, shapes), stage_relation(rows));
-	if (target->is_local_heap && OidIsValid(target->key_index))
-		apply_sifted(target, rows, shapes);
+	else if (target->is_local_heap && OidIsValid(target->key_index))
+		apply_sifted(target, rows, shapes, prune);
 	else
 	{
+		if (prune)
+			delete_unmatched(target, rows, shapes);
 		update_changed(target, rows, shapes);
 		run_in_parts(target, change_sql_insert(target, shapes), NULL, rows);
 	}

@@ -11,16 +11,13 @@
 #include "catalog/pg_collation.h"
 #include "catalog/pg_type.h"
 #include "executor/executor.h"
-#include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "parser/parse_coerce.h"
 #include "parser/parse_collate.h"
 #include "pgtime.h"
 #include "utils/array.h"
 #include "utils/builtins.h"
-#include "utils/bytea.h"
 #include "utils/datum.h"
-#include "utils/float.h"
 #include "utils/jsonb.h"
 #include "utils/lsyscache.h"
 #include "utils/typcache.h"
@@ -382,24 +379,16 @@ conversion_plan(const RowColumn *from, const RowColumn *to)
 }
 
 /*
- * A result must not depend on the owner's settings.  They are changed only for the moment, and not
- * through the GUC machinery, because the source's query is running and must keep them.
+ * A result must not depend on the owner's time zone.  It is changed only for the moment, because
+ * the source's query is running and must keep it.
  */
 static void
 convert(void *argument)
 {
 	Conversion *conversion = argument;
 	pg_tz *zone = session_timezone;
-	int date_style = DateStyle;
-	int interval_style = IntervalStyle;
-	int float_digits = extra_float_digits;
-	int bytea_style = bytea_output;
 
 	session_timezone = conversion->utc;
-	DateStyle = USE_ISO_DATES;
-	IntervalStyle = INTSTYLE_POSTGRES;
-	extra_float_digits = 1;
-	bytea_output = BYTEA_OUTPUT_HEX;
 	PG_TRY();
 	{
 		conversion->exact = run_steps(conversion->steps, &conversion->value, conversion->isnull);
@@ -407,10 +396,6 @@ convert(void *argument)
 	PG_FINALLY();
 	{
 		session_timezone = zone;
-		DateStyle = date_style;
-		IntervalStyle = interval_style;
-		extra_float_digits = float_digits;
-		bytea_output = bytea_style;
 	}
 	PG_END_TRY();
 }

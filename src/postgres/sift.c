@@ -11,6 +11,7 @@
 #include "access/stratnum.h"
 #include "access/table.h"
 #include "access/tableam.h"
+#include "storage/bufmgr.h"
 #include "utils/datum.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
@@ -25,6 +26,9 @@ typedef struct Lookup
 	TupleTableSlot *stored;
 	ScanKeyData keys[INDEX_MAX_KEYS];
 	int columns[INDEX_MAX_KEYS]; /* of the row, for each of `keys` */
+
+	BlockNumber blocks;
+	ItemPointerData last; /* where the row before was found, if it was unchanged */
 } Lookup;
 
 static void
@@ -79,6 +83,68 @@ differs(Lookup *lookup, const Row *row)
 	return false;
 }
 
+static bool
+has_null_key(const RowSchema *schema, const Row *row)
+{
+	for (int i = 0; i < schema->nkeys; i++)
+	{
+		if (row->isnull[schema->keys[i]])
+			return true;
+	}
+	return false;
+}
+
+static bool
+fetch_at(Lookup *lookup, BlockNumber block, OffsetNumber offset)
+{
+	ItemPointerData place;
+
+	ItemPointerSet(&place, block, offset);
+	return block < lookup->blocks &&
+		   table_tuple_fetch_row_version(lookup->scan->heapRelation, &place,
+										 lookup->scan->xs_snapshot, lookup->stored);
+}
+
+/* A table that was loaded in key order has most rows right behind the one before. */
+static bool
+follows_unchanged(Lookup *lookup, const Row *row)
+{
+	BlockNumber block = ItemPointerGetBlockNumberNoCheck(&lookup->last);
+	OffsetNumber offset = ItemPointerGetOffsetNumberNoCheck(&lookup->last);
+
+	if (!ItemPointerIsValid(&lookup->last) || !lookup->target->key_is_unique ||
+		has_null_key(lookup->target->schema, row))
+		return false;
+	if (!fetch_at(lookup, block, OffsetNumberNext(offset)) &&
+		!fetch_at(lookup, block + 1, FirstOffsetNumber))
+		return false;
+	if (differs(lookup, row))
+		return false;
+	lookup->last = lookup->stored->tts_tid;
+	return true;
+}
+
+static void
+look_up(Lookup *lookup, const Row *row, Stage *changed, Stage *missing)
+{
+	bool found = false;
+
+	seek(lookup, row);
+	ItemPointerSetInvalid(&lookup->last);
+	while (index_getnext_slot(lookup->scan, ForwardScanDirection, lookup->stored))
+	{
+		if (differs(lookup, row))
+		{
+			stage_put(changed, row);
+			return;
+		}
+		found = true;
+		lookup->last = lookup->stored->tts_tid;
+	}
+	if (!found)
+		stage_put(missing, row);
+}
+
 void
 sift_rows(const Target *target, Stage *rows, Stage *changed, Stage *missing)
 {
@@ -89,24 +155,17 @@ sift_rows(const Target *target, Stage *rows, Stage *changed, Stage *missing)
 		.target = target,
 		.scan = index_beginscan(table, index, snapshot, target->schema->nkeys, 0),
 		.stored = table_slot_create(table, NULL),
+		.blocks = RelationGetNumberOfBlocks(table),
 	};
 	const Row *row;
 
 	plan_keys(&lookup, index);
+	ItemPointerSetInvalid(&lookup.last);
 	stage_rewind(rows);
 	while ((row = stage_next(rows)) != NULL)
 	{
-		bool found = false;
-		bool is_changed = false;
-
-		seek(&lookup, row);
-		while (!is_changed && index_getnext_slot(lookup.scan, ForwardScanDirection, lookup.stored))
-		{
-			found = true;
-			is_changed = differs(&lookup, row);
-		}
-		if (!found || is_changed)
-			stage_put(found ? changed : missing, row);
+		if (!follows_unchanged(&lookup, row))
+			look_up(&lookup, row, changed, missing);
 	}
 
 	ExecDropSingleTupleTableSlot(lookup.stored);

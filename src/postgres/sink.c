@@ -73,10 +73,10 @@ wait_for_other_jobs(const Target *target)
 static bool
 claim_if_empty(const Target *target)
 {
-	if (!target_is_empty(target))
+	if (target_has_more_rows(target, 0))
 		return false;
 	wait_for_other_jobs(target);
-	return target_is_empty(target);
+	return !target_has_more_rows(target, 0);
 }
 
 /* The source has locked by now whatever it reads, through views too. */

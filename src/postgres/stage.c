@@ -4,7 +4,6 @@
  */
 #include "postgres.h"
 
-#include "catalog/pg_operator.h"
 #include "catalog/pg_type.h"
 #include "executor/tuptable.h"
 #include "miscadmin.h"
@@ -77,6 +76,12 @@ stage_free(Stage *stage)
 {
 	tuplestore_end(stage->store);
 	MemoryContextDelete(stage->context);
+}
+
+void
+stage_clear(Stage *stage)
+{
+	tuplestore_clear(stage->store);
 }
 
 void

@@ -19,6 +19,7 @@ typedef struct Stage Stage;
 
 extern Stage *stage_create(const RowSchema *schema);
 extern void stage_free(Stage *stage);
+extern void stage_clear(Stage *stage);
 extern void stage_put(Stage *stage, const Row *row);
 extern int64 stage_count(const Stage *stage);
 extern EphemeralNamedRelation stage_relation(Stage *stage);

@@ -24,7 +24,6 @@ static const char *const bounded_settings[][2] = {
 	{"maintenance_work_mem", "24MB"},
 	{"max_parallel_maintenance_workers", "0"},
 	{"max_parallel_workers_per_gather", "0"},
-	{"jit", "off"},
 };
 
 uint64

@@ -429,9 +429,11 @@ target_check_rights(const Target *target, AclMode rights)
 }
 
 bool
-target_is_empty(const Target *target)
+target_has_more_rows(const Target *target, int64 count)
 {
-	return statement_run(psprintf("SELECT FROM %s LIMIT 1", target->name), NULL) == 0;
+	char *sql = psprintf("SELECT FROM %s OFFSET " INT64_FORMAT " LIMIT 1", target->name, count);
+
+	return statement_run(sql, NULL) > 0;
 }
 
 char *

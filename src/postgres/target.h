@@ -52,7 +52,7 @@ extern bool target_column_can_change(const Target *target, int column);
 /* Refuses the current user if it lacks `rights` on the written columns.  Returns a range table. */
 extern List *target_check_rights(const Target *target, AclMode rights);
 
-extern bool target_is_empty(const Target *target);
+extern bool target_has_more_rows(const Target *target, int64 count);
 
 /* The key's columns, quoted and separated by commas. */
 extern char *target_key_list(const Target *target);
