@@ -10,7 +10,7 @@ EXTRA_CLEAN = $(GENERATED) .deps
 
 LIBRARIES = libcurl libnghttp2 jansson libprotobuf-c openssl
 PG_CPPFLAGS = -Isrc $(shell pkg-config --cflags $(LIBRARIES))
-PG_CFLAGS = -fno-semantic-interposition -MMD -MP -MF .deps/$(subst /,_,$@).d
+PG_CFLAGS = -fno-semantic-interposition
 SHLIB_LINK = $(shell pkg-config --libs $(LIBRARIES)) -Wl,--version-script=src/exports.map
 
 PG_CONFIG ?= pg_config
@@ -30,6 +30,7 @@ include $(PGXS)
 	protoc-c --proto_path=src --c_out=src $<
 
 $(OBJS): | $(GENERATED) .deps
+$(OBJS): override CFLAGS += -MMD -MP -MF .deps/$(subst /,_,$@).d
 
 .deps:
 	mkdir -p $@
