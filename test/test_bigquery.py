@@ -1,6 +1,7 @@
 """The BigQuery sink: its definition, its table, and insertAll's batches and faults."""
 
 import time
+from pathlib import Path
 
 import pytest
 
@@ -194,8 +195,7 @@ def test_memory_is_bounded_with_a_stalled_server(db, bigquery):
     bigquery.wait_for("insertAll", 3)
     time.sleep(0.3)
     pid = db.value("SELECT pid FROM pg_stat_activity WHERE datname = %s AND backend_type LIKE 'rivet%%'", [db.name])
-    with open(f"/proc/{pid}/status") as status:
-        kilobytes = next(int(line.split()[1]) for line in status if line.startswith("RssAnon"))
+    kilobytes = int(Path(f"/proc/{pid}/status").read_text().split("RssAnon:")[1].split()[0])
     run.cancel()
     assert (len(bigquery.calls("insertAll")), run.error(10).sqlstate) == (3, "57014")
     assert kilobytes < 48 * 1024

@@ -205,17 +205,16 @@ append_insert_id(const ValuePlan *plan, const Row *row, StringInfo out)
 
 /* Sends the batch without its last entry, which does not fit, and begins the next with that. */
 static pg_noinline void
-carry_over(InsertAll *self, BatchRow *entry)
+carry_over(InsertAll *self, int start, int length)
 {
 	Batch *full = self->filling;
-	char *text = memcpy(palloc(entry->length), full->body.data + entry->start, entry->length);
+	char *text = memcpy(palloc(length), full->body.data + start, length);
 
 	full->footprint = Max(full->footprint, full->body.len);
-	full->body.len = entry->start;
+	full->body.len = start;
 	send_batch(self);
 	begin_batch(self);
-	entry->start = self->filling->body.len;
-	appendBinaryStringInfo(&self->filling->body, text, entry->length);
+	appendBinaryStringInfo(&self->filling->body, text, length);
 }
 
 static void
@@ -224,27 +223,30 @@ insert_all_write(Sink *sink, const Row *row)
 	InsertAll *self = (InsertAll *) sink;
 	StringInfo body;
 	StringInfo rows;
-	BatchRow entry = {row->number};
+	int start;
+	int length;
 
 	if (self->filling == NULL)
 		begin_batch(self);
 	body = &self->filling->body;
-	entry.start = body->len;
+	start = body->len;
 	json_append_literal(body, "{\"json\":");
 	json_encode_row(self->encoder, row, body);
 	if (self->id_plan != NULL)
 		append_insert_id(self->id_plan, row, body);
 	json_append_char(body, '}');
-	entry.length = body->len - entry.start;
+	length = body->len - start;
 
 	if (unlikely(body->len + strlen(BATCH_CLOSING) >= MAX_REQUEST_BYTES))
-		carry_over(self, &entry);
-	json_append_char(&self->filling->body, ',');
+		carry_over(self, start, length);
+	body = &self->filling->body;
 	rows = &self->filling->rows;
-	*(BatchRow *) json_room(rows, sizeof(BatchRow)) = entry;
+	*(BatchRow *) json_room(rows, sizeof(BatchRow)) =
+		(BatchRow){row->number, body->len - length, length};
 	rows->len += sizeof(BatchRow);
+	json_append_char(body, ',');
 
-	self->unturned_bytes += entry.length;
+	self->unturned_bytes += length;
 	if (batch_row_count(self->filling) >= self->max_rows)
 		send_batch(self);
 	else if (self->unturned_bytes >= TURN_BYTES)

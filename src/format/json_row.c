@@ -19,7 +19,12 @@
 /* Enough for any value of fixed size, and for what its printer may scribble after it. */
 #define SCALAR_ROOM (2 * DIGITS_ROOM)
 
+#define SCALAR_KINDS                                                                               \
+	(1 << LOGICAL_BOOL | 1 << LOGICAL_INT64 | 1 << LOGICAL_FLOAT64 | 1 << LOGICAL_DATE |           \
+	 1 << LOGICAL_TIME | 1 << LOGICAL_DATETIME | 1 << LOGICAL_TIMESTAMP)
+
 #define DATE_LENGTH 10
+#define KNOWN_DATES 128
 #define MAX_SAFE_INTEGER ((INT64CONST(1) << 53) - 1)
 
 typedef struct JsonField JsonField;
@@ -28,15 +33,12 @@ struct JsonField
 {
 	const ValuePlan *plan;
 	LogicalKind kind;
+	bool is_scalar; /* fits SCALAR_ROOM */
 	int index;
 	const char *key; /* ,"name": */
 	int key_length;
 	int nmembers;
 	JsonField *members;
-
-	/* The last date printed, since neighbouring rows tend to share it. */
-	int32 day;
-	char date[DATE_LENGTH + sizeof(uint64)];
 };
 
 struct JsonEncoder
@@ -44,11 +46,21 @@ struct JsonEncoder
 	const RowSchema *schema;
 	const char *service;
 	int max_size;
+	int row_room; /* for every key, and a scalar after each */
 	int ncolumns;
 	JsonField *columns;
 };
 
-static const ValueFault *append_nested(const JsonEncoder *encoder, JsonField *field,
+/* Dates that were printed lately, since neighbouring rows tend to share them. */
+typedef struct KnownDate
+{
+	uint32 julian_day;
+	char text[DATE_LENGTH + sizeof(uint64)];
+} KnownDate;
+
+static KnownDate known_dates[KNOWN_DATES];
+
+static const ValueFault *append_nested(const JsonEncoder *encoder, const JsonField *field,
 									   const DatumItems *items, StringInfo out);
 
 static JsonField *
@@ -79,7 +91,7 @@ create_fields(List *plans)
 			.key_length = key.len,
 			.nmembers = list_length(plan->members),
 			.members = create_fields(plan->members),
-			.day = PG_INT32_MIN,
+			.is_scalar = (SCALAR_KINDS & 1 << plan->type->kind) != 0,
 		};
 	}
 	return fields;
@@ -97,14 +109,14 @@ json_encoder_create(const RowPlan *plan, int max_size)
 		.ncolumns = list_length(plan->columns),
 		.columns = create_fields(plan->columns),
 	};
+	for (int i = 0; i < encoder->ncolumns; i++)
+		encoder->row_room += encoder->columns[i].key_length + SCALAR_ROOM;
 	return encoder;
 }
 
 static inline char *
-print_key(const JsonField *field, StringInfo out)
+print_key(char *at, const JsonField *field)
 {
-	char *at = json_room(out, field->key_length + SCALAR_ROOM);
-
 	memcpy(at, field->key, KEY_BLOCK);
 	for (int done = KEY_BLOCK; done < field->key_length; done += KEY_BLOCK)
 		memcpy(at + done, field->key + done, KEY_BLOCK);
@@ -131,25 +143,27 @@ print_double(char *at, double value)
 }
 
 static pg_noinline void
-remember_date(JsonField *field, int32 day)
+remember_date(KnownDate *date, uint32 julian_day)
 {
 	int year;
 	int month;
-	int day_of_month;
+	int day;
 
-	j2date(day + UNIX_EPOCH_JDATE, &year, &month, &day_of_month);
-	digits_padded(field->date, year * 1000 + month, 7);
-	digits_padded(field->date + 7, day_of_month, 3);
-	field->date[4] = field->date[7] = '-';
-	field->day = day;
+	j2date((int) julian_day, &year, &month, &day);
+	digits_padded(date->text, year * 1000 + month, 7);
+	digits_padded(date->text + 7, day, 3);
+	date->text[4] = date->text[7] = '-';
+	date->julian_day = julian_day;
 }
 
 static inline char *
-print_date(char *at, JsonField *field, int32 day)
+print_date(char *at, uint32 julian_day)
 {
-	if (day != field->day)
-		remember_date(field, day);
-	memcpy(at, field->date, DATE_LENGTH);
+	KnownDate *date = &known_dates[julian_day % KNOWN_DATES];
+
+	if (unlikely(date->julian_day != julian_day))
+		remember_date(date, julian_day);
+	memcpy(at, date->text, DATE_LENGTH);
 	return at + DATE_LENGTH;
 }
 
@@ -173,11 +187,11 @@ print_time(char *at, uint64 micros)
 }
 
 static inline char *
-print_calendar(char *at, JsonField *field, const Value *value)
+print_calendar(char *at, const JsonField *field, const Value *value)
 {
 	*at++ = '"';
 	if (field->kind == LOGICAL_DATE)
-		at = print_date(at, field, value->days);
+		at = print_date(at, value->days + UNIX_EPOCH_JDATE);
 	else if (field->kind == LOGICAL_TIME)
 		at = print_time(at, value->micros);
 	else
@@ -185,7 +199,7 @@ print_calendar(char *at, JsonField *field, const Value *value)
 		/* Counted from Julian day 0, no time is negative. */
 		uint64 micros = value->micros + UNIX_EPOCH_JDATE * USECS_PER_DAY;
 
-		at = print_date(at, field, (int32) (micros / USECS_PER_DAY) - UNIX_EPOCH_JDATE);
+		at = print_date(at, (uint32) (micros / USECS_PER_DAY));
 		*at++ = 'T';
 		at = print_time(at, micros % USECS_PER_DAY);
 		*at = 'Z';
@@ -193,6 +207,19 @@ print_calendar(char *at, JsonField *field, const Value *value)
 	}
 	*at++ = '"';
 	return at;
+}
+
+static pg_attribute_always_inline char *
+print_scalar(char *at, const JsonField *field, const Value *value)
+{
+	if (field->kind == LOGICAL_FLOAT64)
+		return print_double(at, value->real);
+	if (field->kind == LOGICAL_INT64)
+		return print_integer(at, value->integer);
+	if (field->kind != LOGICAL_BOOL)
+		return print_calendar(at, field, value);
+	memcpy(at, value->boolean ? "true" : "false", 5);
+	return at + 5 - value->boolean;
 }
 
 static void
@@ -233,53 +260,13 @@ size_fault(const JsonEncoder *encoder, int size)
 	return fault;
 }
 
-/* Appends a comma, the field's key if it has one, and the value. */
-static pg_attribute_always_inline const ValueFault *
-append_value(const JsonEncoder *encoder, JsonField *field, Datum datum, StringInfo out)
+static inline char *
+append_key(const JsonField *field, StringInfo out)
 {
-	Value value;
-	const ValueFault *fault = value_read(field->plan, datum, &value);
-	char *at;
+	char *at = print_key(json_room(out, field->key_length + SCALAR_ROOM), field);
 
-	if (unlikely(fault != NULL))
-		return fault;
-	at = print_key(field, out);
-	switch (field->kind)
-	{
-		case LOGICAL_BOOL:
-			memcpy(at, value.boolean ? "true" : "false", 5);
-			json_advance(out, at + 5 - value.boolean);
-			return NULL;
-		case LOGICAL_INT64:
-			json_advance(out, print_integer(at, value.integer));
-			return NULL;
-		case LOGICAL_FLOAT64:
-			json_advance(out, print_double(at, value.real));
-			return NULL;
-		case LOGICAL_DATE:
-		case LOGICAL_TIME:
-		case LOGICAL_DATETIME:
-		case LOGICAL_TIMESTAMP:
-			json_advance(out, print_calendar(at, field, &value));
-			return NULL;
-		case LOGICAL_DECIMAL:
-			json_advance(out, at);
-			append_decimal(out, &value.decimal);
-			return NULL;
-		case LOGICAL_LIST:
-		case LOGICAL_STRUCT:
-			json_advance(out, at);
-			return append_nested(encoder, field, &value.items, out);
-		default:
-			json_advance(out, at);
-			if (unlikely(value.bytes.length > encoder->max_size))
-				return size_fault(encoder, value.bytes.length);
-			if (field->kind == LOGICAL_BYTES)
-				append_base64(out, value.bytes);
-			else
-				json_append_string(out, value.bytes);
-			return NULL;
-	}
+	json_advance(out, at);
+	return at;
 }
 
 static void
@@ -287,16 +274,41 @@ append_null(const JsonField *field, StringInfo out)
 {
 	if (field->plan->type->has_default)
 		json_advance(out,
-					 stpcpy(print_key(field, out), field->kind == LOGICAL_LIST ? "[]" : "null"));
+					 stpcpy(append_key(field, out), field->kind == LOGICAL_LIST ? "[]" : "null"));
 }
 
-static pg_attribute_always_inline const ValueFault *
-append_item(const JsonEncoder *encoder, JsonField *field, Datum datum, bool isnull, StringInfo out)
+/* Appends a comma, the field's key if it has one, and the value. */
+static const ValueFault *
+append_item(const JsonEncoder *encoder, const JsonField *field, Datum datum, bool isnull,
+			StringInfo out)
 {
-	if (likely(!isnull))
-		return append_value(encoder, field, datum, out);
-	append_null(field, out);
-	return value_check_null(field->plan);
+	Value value;
+	const ValueFault *fault;
+	char *at;
+
+	if (isnull)
+	{
+		append_null(field, out);
+		return value_check_null(field->plan);
+	}
+	fault = value_read(field->plan, datum, &value);
+	if (unlikely(fault != NULL))
+		return fault;
+
+	at = append_key(field, out);
+	if (field->is_scalar)
+		json_advance(out, print_scalar(at, field, &value));
+	else if (field->kind == LOGICAL_DECIMAL)
+		append_decimal(out, &value.decimal);
+	else if (field->kind == LOGICAL_LIST || field->kind == LOGICAL_STRUCT)
+		return append_nested(encoder, field, &value.items, out);
+	else if (unlikely(value.bytes.length > encoder->max_size))
+		return size_fault(encoder, value.bytes.length);
+	else if (field->kind == LOGICAL_BYTES)
+		append_base64(out, value.bytes);
+	else
+		json_append_string(out, value.bytes);
+	return NULL;
 }
 
 /* Puts brackets around the items from `start` on.  The first one's comma makes way. */
@@ -310,7 +322,8 @@ enclose(StringInfo out, int start, const char *brackets)
 }
 
 static const ValueFault *
-append_nested(const JsonEncoder *encoder, JsonField *field, const DatumItems *items, StringInfo out)
+append_nested(const JsonEncoder *encoder, const JsonField *field, const DatumItems *items,
+			  StringInfo out)
 {
 	bool is_list = field->kind == LOGICAL_LIST;
 	int count = is_list ? items->count : field->nmembers;
@@ -318,7 +331,7 @@ append_nested(const JsonEncoder *encoder, JsonField *field, const DatumItems *it
 
 	for (int i = 0; i < count; i++)
 	{
-		JsonField *member = &field->members[is_list ? 0 : i];
+		const JsonField *member = &field->members[is_list ? 0 : i];
 		int index = is_list ? i : member->index;
 		const ValueFault *fault =
 			append_item(encoder, member, items->values[index], items->isnull[index], out);
@@ -332,12 +345,29 @@ append_nested(const JsonEncoder *encoder, JsonField *field, const DatumItems *it
 	return NULL;
 }
 
+static inline void
+append_column(const JsonEncoder *encoder, const Row *row, int column, StringInfo out)
+{
+	const JsonField *field = &encoder->columns[column];
+	int before = out->len;
+	const ValueFault *fault =
+		append_item(encoder, field, row->values[column], row->isnull[column], out);
+
+	if (unlikely(fault != NULL))
+	{
+		row_reject_value(encoder->schema, row, column, fault);
+		out->len = before;
+		append_null(field, out);
+	}
+}
+
 /*
- * Appends the row, but NULL for the columns in `dropped`.  Returns -1 if it fits, and otherwise its
- * widest column so far.
+ * Appends the row's columns, but NULL for those in `dropped`.  Returns -1 if they fit, and
+ * otherwise the widest so far.
  */
-static pg_attribute_always_inline int
-append_row(JsonEncoder *encoder, const Row *row, const Bitmapset *dropped, StringInfo out)
+static int
+append_measured(const JsonEncoder *encoder, const Row *row, const Bitmapset *dropped,
+				StringInfo out)
 {
 	int start = out->len;
 	int widest = 0;
@@ -345,46 +375,78 @@ append_row(JsonEncoder *encoder, const Row *row, const Bitmapset *dropped, Strin
 
 	for (int i = 0; i < encoder->ncolumns; i++)
 	{
-		JsonField *field = &encoder->columns[i];
 		int before = out->len;
-		const ValueFault *fault = NULL;
 
-		if (dropped != NULL && bms_is_member(i, dropped))
-			append_null(field, out);
+		if (bms_is_member(i, dropped))
+			append_null(&encoder->columns[i], out);
 		else
-			fault = append_item(encoder, field, row->values[i], row->isnull[i], out);
-		if (unlikely(fault != NULL))
-		{
-			row_reject_value(encoder->schema, row, i, fault);
-			out->len = before;
-			append_null(field, out);
-		}
+			append_column(encoder, row, i, out);
 		if (out->len - before > widest_size)
 		{
 			widest = i;
 			widest_size = out->len - before;
 		}
-		if (unlikely(out->len - start >= encoder->max_size))
+		if (out->len - start >= encoder->max_size)
 			return widest;
 	}
-	enclose(out, start, "{}");
 	return -1;
 }
 
-void
-json_encode_row(JsonEncoder *encoder, const Row *row, StringInfo out)
+/* Rejects the widest values until the row fits.  Each try counts its other invalid values anew. */
+static pg_noinline void
+append_oversized(const JsonEncoder *encoder, const Row *row, int64 nulled_before, StringInfo out)
 {
 	int start = out->len;
-	int64 nulled_before = run_totals.nulled_values;
 	Bitmapset *dropped = NULL;
-	int widest;
 
-	while (unlikely((widest = append_row(encoder, row, dropped, out)) >= 0))
+	for (;;)
 	{
-		/* The next try counts the row's other invalid values again. */
-		run_totals.nulled_values = nulled_before++;
+		int widest;
+
+		run_totals.nulled_values = nulled_before + bms_num_members(dropped);
+		widest = append_measured(encoder, row, dropped, out);
+		if (widest < 0)
+			return;
 		row_reject_value(encoder->schema, row, widest, size_fault(encoder, out->len - start));
 		dropped = bms_add_member(dropped, widest);
 		out->len = start;
 	}
+}
+
+/* Sound scalars are printed straight into room that was made for the whole row. */
+void
+json_encode_row(const JsonEncoder *encoder, const Row *row, StringInfo out)
+{
+	const JsonField *field = encoder->columns;
+	const Datum *values = row->values;
+	const bool *isnull = row->isnull;
+	int count = encoder->ncolumns;
+	int start = out->len;
+	int64 nulled_before = run_totals.nulled_values;
+	char *at = json_room(out, encoder->row_room);
+
+	for (int i = 0; i < count; i++, field++)
+	{
+		Value value;
+
+		if (field->is_scalar && !isnull[i] &&
+			likely(value_read(field->plan, values[i], &value) == NULL))
+		{
+			at = print_scalar(print_key(at, field), field, &value);
+			continue;
+		}
+		json_advance(out, at);
+		append_column(encoder, row, i, out);
+		at = json_room(out, encoder->row_room);
+		if (unlikely(out->len - start >= encoder->max_size))
+			break;
+	}
+	json_advance(out, at);
+
+	if (unlikely(out->len - start >= encoder->max_size))
+	{
+		out->len = start;
+		append_oversized(encoder, row, nulled_before, out);
+	}
+	enclose(out, start, "{}");
 }

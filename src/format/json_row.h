@@ -18,6 +18,6 @@ typedef struct JsonEncoder JsonEncoder;
 extern JsonEncoder *json_encoder_create(const RowPlan *plan, int max_size);
 
 /* Appends one object, without a terminator.  Allocates in the current memory context. */
-extern void json_encode_row(JsonEncoder *encoder, const Row *row, StringInfo out);
+extern void json_encode_row(const JsonEncoder *encoder, const Row *row, StringInfo out);
 
 #endif

@@ -18,12 +18,12 @@
 static inline uint64
 digits_spread(uint32 value)
 {
-	uint64 fours = (value / 10000) | (uint64) (value % 10000) << 32;
-	uint64 hundreds = (fours * 10486 >> 20) & UINT64CONST(0x0000007F0000007F);
-	uint64 pairs = hundreds | (fours - hundreds * 100) << 16;
-	uint64 tens = (pairs * 103 >> 10) & UINT64CONST(0x000F000F000F000F);
+	/* Each step splits every lane in two: adding q * (2^n - d) moves the quotient q up n bits. */
+	uint64 fours = value + (uint64) (value / 10000) * ((UINT64CONST(1) << 32) - 10000);
+	uint64 pairs =
+		fours + ((fours * 10486 >> 20) & UINT64CONST(0x0000007F0000007F)) * (65536 - 100);
 
-	return tens | (pairs - tens * 10) << 8;
+	return pg_bswap64(pairs + ((pairs * 103 >> 10) & UINT64CONST(0x000F000F000F000F)) * (256 - 10));
 }
 
 /* Stores eight characters, the lowest byte first. */

@@ -65,6 +65,27 @@ find_escapes(const char *text)
 }
 #endif
 
+/* Copies text of `width` to twice `width` bytes as two words.  Returns whether it needs no escape.
+ */
+static inline bool
+copy_short(char *out, const char *text, size_t length, size_t width)
+{
+	const uint64 ones = UINT64CONST(0x0101010101010101);
+	uint64 found = 0;
+
+	for (int i = 0; i < 2; i++)
+	{
+		uint64 word = ones * 'a';
+
+		memcpy(&word, text + i * (length - width), width);
+		memcpy(out + i * (length - width), &word, width);
+		found |=
+			((word - ones * ' ') | ((word ^ ones * '"') - ones) | ((word ^ ones * '\\') - ones)) &
+			~word;
+	}
+	return (found & ones << 7) == 0;
+}
+
 /* Reads nothing past the text, but may write BLOCK bytes past its result. */
 static inline char *
 write_escaped(char *out, const char *text, int length)
@@ -88,13 +109,19 @@ write_escaped(char *out, const char *text, int length)
 		out += BLOCK - done;
 	}
 
-	/* The usual ending is clean, and two overlapping blocks cover it. */
-	if (end - text >= BLOCK && (find_escapes(text) | find_escapes(end - BLOCK)) == 0)
+	/* The usual ending is clean, and two overlapping blocks or words cover it. */
+	length = (int) (end - text);
+	if (length >= BLOCK)
 	{
 		memcpy(out, text, BLOCK);
-		memcpy(out + (end - text) - BLOCK, end - BLOCK, BLOCK);
-		return out + (end - text);
+		memcpy(out + length - BLOCK, end - BLOCK, BLOCK);
+		if ((find_escapes(text) | find_escapes(end - BLOCK)) == 0)
+			return out + length;
 	}
+	else if (length >= 8 ? copy_short(out, text, length, 8)
+						 : length >= 4 && copy_short(out, text, length, 4))
+		return out + length;
+
 	for (; text < end; text++)
 	{
 		if (unlikely(escapes[(uint8) *text] != 0))

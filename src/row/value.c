@@ -409,6 +409,8 @@ value_plan(const DatumType *source, const LogicalType *type, const TypeSystem *s
 	plan = palloc(sizeof(ValuePlan));
 	*plan = (ValuePlan){
 		.read = read,
+		.as_stored =
+			(read == read_integer || read == read_float) && source->length == sizeof(int64),
 		.source = source,
 		.type = type,
 		.system = system,

@@ -31,6 +31,7 @@ typedef const ValueFault *(*ValueReader)(const ValuePlan *plan, Datum datum, Val
 struct ValuePlan
 {
 	ValueReader read;
+	bool as_stored; /* the datum's 64 bits are the value, so `read` can be skipped */
 	const DatumType *source;
 	const LogicalType *type;
 	const TypeSystem *system;
@@ -53,7 +54,10 @@ extern ValuePlan *value_plan(const DatumType *source, const LogicalType *type,
 static inline const ValueFault *
 value_read(const ValuePlan *plan, Datum datum, Value *value)
 {
-	return plan->read(plan, datum, value);
+	if (!plan->as_stored)
+		return plan->read(plan, datum, value);
+	value->integer = DatumGetInt64(datum);
+	return NULL;
 }
 
 /* Returns NULL, or why the field cannot be NULL. */
