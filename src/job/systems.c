@@ -9,6 +9,7 @@
 #include "job/systems.h"
 #include "postgres/sink.h"
 #include "postgres/source.h"
+#include "spanner/source.h"
 
 #define THIS_DATABASE ""
 
@@ -18,6 +19,7 @@ static const struct
 	SourceDefine define;
 } sources[] = {
 	{THIS_DATABASE, postgres_source_define},
+	{"rivet_spanner", spanner_source_define},
 };
 
 static const struct

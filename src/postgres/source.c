@@ -100,24 +100,18 @@ primary_key_names(Oid relid)
 }
 
 static void
-describe_constraints(RowSchema *schema, Oid relid)
+describe_constraints(RowSchema *all_columns, Oid relid)
 {
 	Relation table = relation_open(relid, NoLock);
-	List *key = primary_key_names(relid);
-	int selected_keys = 0;
 
-	for (int i = 0; i < schema->ncolumns; i++)
+	for (int i = 0; i < all_columns->ncolumns; i++)
 	{
-		RowColumn *column = &schema->columns[i];
-		ListCell *cell;
+		RowColumn *column = &all_columns->columns[i];
 
 		column->not_null =
 			TupleDescAttr(RelationGetDescr(table), get_attnum(relid, column->name) - 1)->attnotnull;
-		foreach(cell, key)
-			selected_keys += strcmp(lfirst(cell), column->name) == 0;
 	}
-	if (selected_keys == list_length(key))
-		row_set_key(schema, key);
+	row_set_key(all_columns, primary_key_names(relid));
 	relation_close(table, NoLock);
 }
 
@@ -136,14 +130,16 @@ describe(Source *base)
 {
 	PostgresSource *source = (PostgresSource *) base;
 	Oid relid = source->table != NULL ? lock_table(source) : InvalidOid;
+	RowSchema *all_columns;
 
 	source->from = OidIsValid(relid)
 					   ? quote_qualified_identifier(get_namespace_name(get_rel_namespace(relid)),
 													get_rel_name(relid))
 					   : from_query(base->spec);
-	source->schema = row_schema_select(describe_all_columns(source), base->spec->select);
+	all_columns = describe_all_columns(source);
 	if (OidIsValid(relid) && constraints_hold(relid))
-		describe_constraints(source->schema, relid);
+		describe_constraints(all_columns, relid);
+	source->schema = row_schema_select(all_columns, base->spec->select);
 	return source->schema;
 }
 

@@ -87,6 +87,30 @@ row_require_column(const RowSchema *schema, const char *name, const char *settin
 		errdetail("The job names it in \"%s\".", setting), errhint_nearest(name, names, "columns"));
 }
 
+void
+row_adopt_constraints(RowSchema *schema, const RowSchema *table)
+{
+	int found = 0;
+
+	schema->keys = palloc(sizeof(int) * table->nkeys);
+	for (int i = 0; i < schema->ncolumns; i++)
+	{
+		int original = row_find_column(table, schema->columns[i].name);
+
+		schema->columns[i].not_null = original >= 0 && table->columns[original].not_null;
+		for (int key = 0; key < table->nkeys; key++)
+		{
+			if (table->keys[key] == original &&
+				row_find_column(schema, schema->columns[i].name) == i)
+			{
+				schema->keys[key] = i;
+				found++;
+			}
+		}
+	}
+	schema->nkeys = found == table->nkeys ? found : 0;
+}
+
 RowSchema *
 row_schema_select(RowSchema *schema, List *names)
 {
@@ -101,6 +125,7 @@ row_schema_select(RowSchema *schema, List *names)
 			schema->columns[row_require_column(schema, list_nth(names, i), "source.select")];
 		selected->columns[i].source_index = i;
 	}
+	row_adopt_constraints(selected, schema);
 	return selected;
 }
 

@@ -69,8 +69,11 @@ extern RowSchema *row_schema_copy(const RowSchema *schema);
 extern int row_find_column(const RowSchema *schema, const char *name);
 extern int row_require_column(const RowSchema *schema, const char *name, const char *setting);
 
-/* The columns that a source's "select" names, in its order and without a key; for NIL, `schema`. */
+/* The columns that a source's "select" names, in its order; for NIL, `schema`. */
 extern RowSchema *row_schema_select(RowSchema *schema, List *names);
+
+/* Takes NOT NULL from the table's columns of the same name, and its key if all of that is there. */
+extern void row_adopt_constraints(RowSchema *schema, const RowSchema *table);
 
 extern void row_set_key(RowSchema *schema, List *names);
 extern bool row_is_key(const RowSchema *schema, int column);

@@ -1,0 +1,302 @@
+/*
+ * client.c
+ *		A session with one Spanner database, and the snapshot that all its queries read.
+ *
+ * The session is multiplexed, so it needs neither keeping alive nor deleting.  The first query
+ * begins the read-only transaction, which saves a round trip.
+ */
+#include "postgres.h"
+
+#include "utils/timestamp.h"
+
+#include "base/text.h"
+#include "net/google_auth.h"
+#include "spanner/client.h"
+
+#define DEFAULT_ENDPOINT "https://spanner.googleapis.com"
+#define SERVICE_PATH "/google.spanner.v1.Spanner/"
+#define SESSION_RESOURCE "type.googleapis.com/google.spanner.v1.Session"
+#define QUERY_MODE_PLAN 1
+
+/* A query that sorts or filters much sends nothing for a while: this many network timeouts. */
+#define SLOW_QUERY_PATIENCE 10
+
+#define UNIX_EPOCH_SECS ((int64) (UNIX_EPOCH_JDATE - POSTGRES_EPOCH_JDATE) * SECS_PER_DAY)
+#define YEAR_10000_UNIX_SECS INT64CONST(253402300800)
+
+struct SpannerClient
+{
+	MemoryContext context;
+	Server *server;
+	SpannerReadOptions options;
+	char *database; /* "projects/P/instances/I/databases/D" */
+	GrpcChannel *channel;
+
+	char *session;						/* or NULL */
+	ProtobufCBinaryData transaction_id; /* empty until a query in this session has begun one */
+	Spanner__Time *read_time;			/* NULL until the first has */
+};
+
+static const char *
+name_part(const Server *server, const char *option)
+{
+	const char *value = server_required_option(server, option);
+
+	if (strchr(value, '/') != NULL)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("invalid value for option \"%s\" of server \"%s\"", option, server->name),
+				errdetail("It contains a slash."), errhint("Give the ID alone, not a path."));
+	return text_to_utf8(value);
+}
+
+SpannerClient *
+spanner_client_create(Server *server, const SpannerReadOptions *options)
+{
+	SpannerClient *client = palloc0(sizeof(SpannerClient));
+
+	client->context = CurrentMemoryContext;
+	client->server = server;
+	client->options = *options;
+	client->database =
+		psprintf("projects/%s/instances/%s/databases/%s", name_part(server, "project_id"),
+				 name_part(server, "instance"), name_part(server, "database"));
+	client->channel =
+		grpc_channel_create("Spanner", endpoint_of_server(server, "endpoint", DEFAULT_ENDPOINT),
+							google_auth_tokens(server));
+	return client;
+}
+
+GrpcChannel *
+spanner_client_channel(const SpannerClient *client)
+{
+	return client->channel;
+}
+
+TimestampTz
+spanner_client_read_time(const SpannerClient *client)
+{
+	return (client->read_time->seconds + UNIX_EPOCH_SECS) * USECS_PER_SEC +
+		   client->read_time->nanos / 1000;
+}
+
+SpannerParam *
+spanner_param(const char *name, SpannerCode code)
+{
+	SpannerParam *param = palloc(sizeof(SpannerParam));
+
+	*param = (SpannerParam){name, SPANNER__VALUE__INIT, SPANNER__TYPE__INIT};
+	param->value.kind_case = SPANNER__VALUE__KIND_NULL_VALUE;
+	param->type.code = code;
+	return param;
+}
+
+void
+spanner_param_set_text(SpannerParam *param, const char *text)
+{
+	param->value.kind_case = SPANNER__VALUE__KIND_STRING_VALUE;
+	param->value.string_value = unconstify(char *, text_to_utf8(text));
+}
+
+void
+spanner_param_set_number(SpannerParam *param, double number)
+{
+	param->value.kind_case = SPANNER__VALUE__KIND_NUMBER_VALUE;
+	param->value.number_value = number;
+}
+
+void
+spanner_param_set_bool(SpannerParam *param, bool value)
+{
+	param->value.kind_case = SPANNER__VALUE__KIND_BOOL_VALUE;
+	param->value.bool_value = value;
+}
+
+static List *
+routing_headers(const SpannerClient *client, const char *field, const char *resource)
+{
+	return list_make2(endpoint_header("google-cloud-resource-prefix", client->database),
+					  endpoint_header("x-goog-request-params",
+									  psprintf("%s=%s", field, endpoint_escape(resource))));
+}
+
+static void
+create_session(SpannerClient *client)
+{
+	Spanner__CreateSessionRequest request = SPANNER__CREATE_SESSION_REQUEST__INIT;
+	Spanner__Session wanted = SPANNER__SESSION__INIT;
+	GrpcMethod method = {
+		.path = SERVICE_PATH "CreateSession",
+		.headers = routing_headers(client, "database", client->database),
+		.max_message = 1024 * 1024,
+	};
+	Spanner__Session *session;
+	GrpcStatus status;
+
+	wanted.multiplexed = true;
+	request.database = client->database;
+	request.session = &wanted;
+	session =
+		grpc_unary(client->channel, &method, &request.base, &spanner__session__descriptor, &status);
+	if (session == NULL)
+		spanner_client_raise(client, &status);
+	if (session->name[0] == '\0')
+		wire_malformed("The new session has no name.");
+	client->session = MemoryContextStrdup(client->context, session->name);
+}
+
+static Spanner__TransactionSelector *
+select_transaction(const SpannerClient *client)
+{
+	struct
+	{
+		Spanner__TransactionSelector selector;
+		Spanner__TransactionOptions options;
+		Spanner__ReadOnly read_only;
+		Spanner__Time staleness;
+	} *parts = palloc(sizeof(*parts));
+
+	spanner__transaction_selector__init(&parts->selector);
+	spanner__transaction_options__init(&parts->options);
+	spanner__read_only__init(&parts->read_only);
+	spanner__time__init(&parts->staleness);
+
+	parts->selector.id = client->transaction_id;
+	if (client->transaction_id.len > 0)
+		return &parts->selector;
+
+	parts->selector.begin = &parts->options;
+	parts->options.read_only = &parts->read_only;
+	parts->read_only.return_read_timestamp = true;
+	if (client->read_time != NULL)
+		parts->read_only.read_timestamp = client->read_time;
+	else if (client->options.staleness > 0)
+	{
+		parts->staleness.seconds = client->options.staleness / USECS_PER_SEC;
+		parts->staleness.nanos = (int32) (client->options.staleness % USECS_PER_SEC * 1000);
+		parts->read_only.exact_staleness = &parts->staleness;
+	}
+	else
+		parts->read_only.strong = true;
+	return &parts->selector;
+}
+
+static void
+set_params(Spanner__ExecuteSqlRequest *request, List *params)
+{
+	ListCell *cell;
+
+	request->params = palloc(sizeof(Spanner__Params));
+	spanner__params__init(request->params);
+	request->params->fields = palloc(sizeof(Spanner__Param *) * list_length(params));
+	request->param_types = palloc(sizeof(Spanner__ParamType *) * list_length(params));
+	foreach(cell, params)
+	{
+		SpannerParam *param = lfirst(cell);
+		Spanner__Param *value = palloc(sizeof(Spanner__Param));
+		Spanner__ParamType *type = palloc(sizeof(Spanner__ParamType));
+
+		spanner__param__init(value);
+		spanner__param_type__init(type);
+		value->key = type->key = unconstify(char *, param->name);
+		value->value = &param->value;
+		type->value = &param->type;
+		request->params->fields[request->params->n_fields++] = value;
+		if (param->type.code != SPANNER_UNTYPED)
+			request->param_types[request->n_param_types++] = type;
+	}
+}
+
+GrpcCall *
+spanner_client_execute(SpannerClient *client, const SpannerStatement *statement, Wire resume_token)
+{
+	Spanner__ExecuteSqlRequest request = SPANNER__EXECUTE_SQL_REQUEST__INIT;
+	Spanner__RequestOptions options = SPANNER__REQUEST_OPTIONS__INIT;
+	GrpcMethod method = {
+		.path = SERVICE_PATH "ExecuteStreamingSql",
+		.patience = statement->may_be_slow ? (int64) net_timeout * SLOW_QUERY_PATIENCE : 0,
+	};
+
+	if (client->session == NULL)
+		create_session(client);
+	method.headers = routing_headers(client, "session", client->session);
+
+	options.priority = client->options.priority;
+	options.request_tag = "rivet";
+	request.request_options = &options;
+	request.session = client->session;
+	request.transaction = select_transaction(client);
+	request.sql = unconstify(char *, text_to_utf8(statement->sql));
+	request.query_mode = statement->plan_only ? QUERY_MODE_PLAN : 0;
+	request.resume_token.data = (uint8 *) unconstify(char *, resume_token.at);
+	request.resume_token.len = wire_size(resume_token);
+	set_params(&request, statement->params);
+	return grpc_start_with(client->channel, &method, &request.base);
+}
+
+void
+spanner_client_note_transaction(SpannerClient *client, Wire message)
+{
+	MemoryContext caller;
+	Spanner__Transaction *transaction;
+	Spanner__Time *time;
+
+	if (client->transaction_id.len > 0)
+		return;
+	caller = MemoryContextSwitchTo(client->context);
+	transaction =
+		proto_unpack("Spanner", &spanner__transaction__descriptor, message.at, wire_size(message));
+	MemoryContextSwitchTo(caller);
+
+	time = transaction->read_timestamp;
+	if (transaction->id.len == 0 || time == NULL || time->seconds < 0 ||
+		time->seconds >= YEAR_10000_UNIX_SECS || time->nanos < 0 || time->nanos >= 1000000000)
+		wire_malformed("The result does not say which snapshot it reads.");
+	client->transaction_id = transaction->id;
+	if (client->read_time == NULL)
+		client->read_time = time;
+}
+
+bool
+spanner_client_drop_lost_session(SpannerClient *client, const GrpcStatus *status)
+{
+	if (status->code != GRPC_NOT_FOUND)
+		return false;
+	if (status->resource_type != NULL ? strcmp(status->resource_type, SESSION_RESOURCE) != 0
+									  : strstr(status->message, "Session not found") == NULL)
+		return false;
+	client->session = NULL;
+	client->transaction_id = (ProtobufCBinaryData){0};
+	return true;
+}
+
+static const char *
+hint_for(const GrpcStatus *status)
+{
+	switch (status->code)
+	{
+		case GRPC_INVALID_ARGUMENT:
+			return "Check the job's \"query\", \"where\" and \"params\", which must be in the "
+				   "database's own dialect.";
+		case GRPC_NOT_FOUND:
+			return "Check the server's options \"project_id\", \"instance\" and \"database\".";
+		case GRPC_PERMISSION_DENIED:
+			return "Grant roles/spanner.databaseReader on the database to the account in the user "
+				   "mapping.";
+		case GRPC_UNAUTHENTICATED:
+			return "Check the credentials in the user mapping.";
+		case GRPC_FAILED_PRECONDITION:
+			return "If the snapshot has become too old, raise the database's "
+				   "version_retention_period (1 hour by default) above the run's duration plus "
+				   "\"exact_staleness_secs\", or split the job with \"where\".";
+		default:
+			return NULL;
+	}
+}
+
+void
+spanner_client_raise(const SpannerClient *client, const GrpcStatus *status)
+{
+	grpc_raise(client->channel, status,
+			   psprintf("could not read from Spanner server \"%s\"", client->server->name),
+			   hint_for(status));
+}

@@ -1,0 +1,78 @@
+/*
+ * client.h
+ *		A session with one Spanner database, and the snapshot that all its queries read.
+ */
+#ifndef RIVET_SPANNER_CLIENT_H
+#define RIVET_SPANNER_CLIENT_H
+
+#include "datatype/timestamp.h"
+
+#include "base/server.h"
+#include "net/grpc.h"
+#include "spanner/spanner.pb-c.h"
+#include "spanner/type.h"
+
+/* Spanner's own numbers. */
+typedef enum SpannerPriority
+{
+	PRIORITY_LOW = 1,
+	PRIORITY_MEDIUM,
+	PRIORITY_HIGH,
+} SpannerPriority;
+
+typedef struct SpannerReadOptions
+{
+	SpannerPriority priority;
+	int64 staleness; /* microseconds; 0 for a strong read */
+} SpannerReadOptions;
+
+typedef struct SpannerParam
+{
+	const char *name;
+	Spanner__Value value; /* a string is in UTF-8 */
+	Spanner__Type type;	  /* SPANNER_UNTYPED leaves it to Spanner */
+} SpannerParam;
+
+typedef struct SpannerStatement
+{
+	const char *sql;
+	List *params;	/* of SpannerParam */
+	bool plan_only; /* describes the result, and runs nothing */
+	bool may_be_slow;
+} SpannerStatement;
+
+typedef struct SpannerClient SpannerClient;
+
+/* Uses no network.  The client lives in the current memory context. */
+extern SpannerClient *spanner_client_create(Server *server, const SpannerReadOptions *options);
+
+/* The snapshot's time by Spanner's clock.  The first query fixes it. */
+extern TimestampTz spanner_client_read_time(const SpannerClient *client);
+
+/* A parameter whose value is NULL until one is set.  Texts are in the server's encoding. */
+extern SpannerParam *spanner_param(const char *name, SpannerCode code);
+extern void spanner_param_set_text(SpannerParam *param, const char *text);
+extern void spanner_param_set_number(SpannerParam *param, double number);
+extern void spanner_param_set_bool(SpannerParam *param, bool value);
+
+/* The rest is for stream.c. */
+
+extern GrpcChannel *spanner_client_channel(const SpannerClient *client);
+
+/* Starts the query, after creating a session if there is none.  The token may be empty. */
+extern GrpcCall *spanner_client_execute(SpannerClient *client, const SpannerStatement *statement,
+										Wire resume_token);
+
+/* Takes the Transaction message in a result's metadata, which may be empty. */
+extern void spanner_client_note_transaction(SpannerClient *client, Wire message);
+
+/*
+ * If the status says that the session is gone, returns true and has the next query read the same
+ * snapshot in a new one.
+ */
+extern bool spanner_client_drop_lost_session(SpannerClient *client, const GrpcStatus *status);
+
+extern void spanner_client_raise(const SpannerClient *client, const GrpcStatus *status)
+	pg_attribute_noreturn();
+
+#endif

@@ -1,0 +1,162 @@
+/*
+ * rows.c
+ *		From a stream's values to the rows that a read asks for.
+ */
+#include "postgres.h"
+
+#include "utils/memutils.h"
+
+#include "spanner/decode.h"
+#include "spanner/rows.h"
+
+static const ValueFault nanoseconds_in_key = {
+	ERRCODE_DATETIME_VALUE_OUT_OF_RANGE,
+	"The key has nanoseconds, and cutting them could merge it with another.",
+	"Give the column \"type\": \"text\" in the sink's \"columns\"."};
+
+typedef struct ColumnReader
+{
+	const Decoder *decoder;
+	int field;
+	bool is_key;
+	const ValueFault *fault; /* of the current row */
+} ColumnReader;
+
+typedef struct RowReader
+{
+	const SpannerRows *rows;
+	const RowSchema *schema;
+	ColumnReader *columns;
+	ColumnReader cursor;
+	Row row;
+	int cut_timestamps; /* in the current row */
+} RowReader;
+
+static ColumnReader
+column_reader(const SpannerRows *rows, const RowColumn *column)
+{
+	return (ColumnReader){
+		.decoder =
+			spanner_decoder(rows->row_type->fields[column->source_index].type, column->typid),
+		.field = column->source_index,
+		.is_key = row_is_key(rows->request->schema, column->source_index),
+	};
+}
+
+/* Returns whether any column has a fault.  Those wait until the key is there to name the row. */
+static inline bool
+decode_columns(RowReader *reader, const SpannerValue *values)
+{
+	bool has_fault = false;
+
+	reader->cut_timestamps = 0;
+	for (int i = 0; i < reader->schema->ncolumns; i++)
+	{
+		ColumnReader *column = &reader->columns[i];
+		const SpannerValue *value = &values[column->field];
+		Decoded decoded = {0};
+		bool isnull = value->kind == VALUE_NULL;
+
+		column->fault = isnull ? NULL : column->decoder->decode(column->decoder, value, &decoded);
+		reader->row.values[i] = decoded.datum;
+		reader->row.isnull[i] = isnull || column->fault != NULL;
+		if (unlikely(decoded.cut > 0) && column->fault == NULL)
+		{
+			reader->cut_timestamps += decoded.cut;
+			column->fault = column->is_key ? &nanoseconds_in_key : NULL;
+		}
+		has_fault |= column->fault != NULL;
+	}
+	return has_fault;
+}
+
+static void
+reject(const RowSchema *schema, const Row *row, int column, const ValueFault *fault)
+{
+	if (fault == &spanner_malformed_value)
+		wire_malformed(psprintf("A value in column \"%s\" is not of the column's type.",
+								schema->columns[column].name));
+	row_reject_value(schema, row, column, fault);
+}
+
+/* The cursor is read in its own type, whatever the sinks want, and is never made NULL. */
+static bool
+is_past_bookmark(RowReader *reader, const SpannerValue *values)
+{
+	const Decoder *decoder = reader->cursor.decoder;
+	const SpannerValue *value = &values[reader->cursor.field];
+	bool isnull = value->kind == VALUE_NULL;
+	Decoded decoded = {0};
+	const ValueFault *fault = isnull ? NULL : decoder->decode(decoder, value, &decoded);
+
+	if (fault != NULL)
+	{
+		RowSchema *strict = row_schema_copy(reader->schema);
+
+		strict->columns[reader->cursor.field].null_if_invalid = false;
+		reject(strict, &reader->row, reader->cursor.field,
+			   fault == &spanner_malformed_value
+				   ? fault
+				   : &(ValueFault){fault->sqlstate, fault->problem,
+								   "Correct the value, or choose another cursor column."});
+	}
+	return cursor_admit(reader->rows->cursor, &(CursorValue){decoded.datum, isnull, decoded.nanos},
+						&reader->row);
+}
+
+/* Returns whether the row is to be emitted. */
+static inline bool
+read_row(RowReader *reader, const SpannerValue *values)
+{
+	bool has_fault = decode_columns(reader, values);
+
+	reader->row.number++;
+	if (reader->rows->cursor != NULL && !is_past_bookmark(reader, values))
+		return false;
+
+	for (int i = 0; unlikely(has_fault) && i < reader->schema->ncolumns; i++)
+	{
+		if (reader->columns[i].fault != NULL)
+			reject(reader->schema, &reader->row, i, reader->columns[i].fault);
+	}
+	run_totals.cut_timestamps += reader->cut_timestamps;
+	return true;
+}
+
+void
+spanner_emit_rows(const SpannerRows *rows, SpannerStream *stream)
+{
+	ReadRequest *request = rows->request;
+	const RowSchema *schema = request->schema;
+	RowReader reader = {rows, schema, palloc(sizeof(ColumnReader) * schema->ncolumns)};
+	const SpannerValue *values;
+	int64 on_page = 0;
+
+	reader.row.values = palloc(sizeof(Datum) * schema->ncolumns);
+	reader.row.isnull = palloc(sizeof(bool) * schema->ncolumns);
+	for (int i = 0; i < schema->ncolumns; i++)
+		reader.columns[i] = column_reader(rows, &schema->columns[i]);
+	if (rows->cursor != NULL)
+		reader.cursor = column_reader(rows, rows->cursor_column);
+
+	while ((values = spanner_stream_next(stream)) != NULL)
+	{
+		MemoryContext caller = MemoryContextSwitchTo(request->row_context);
+		bool wanted = read_row(&reader, values);
+
+		MemoryContextSwitchTo(caller);
+		run_totals.bytes += (int64) spanner_stream_row_size(stream);
+		if (!wanted)
+		{
+			MemoryContextReset(request->row_context);
+			continue;
+		}
+		request->emit(request, &reader.row);
+		if (++on_page == rows->page_size)
+		{
+			request->end_page(request);
+			on_page = 0;
+		}
+	}
+	request->end_page(request);
+}

@@ -1,0 +1,25 @@
+/*
+ * rows.h
+ *		From a stream's values to the rows that a read asks for.
+ */
+#ifndef RIVET_SPANNER_ROWS_H
+#define RIVET_SPANNER_ROWS_H
+
+#include "row/cursor.h"
+#include "spanner/stream.h"
+
+typedef struct SpannerRows
+{
+	ReadRequest *request;
+	const SpannerType *row_type;
+	int64 page_size; /* 0 for one page */
+
+	/* Only for an incremental read. */
+	Cursor *cursor;
+	const RowColumn *cursor_column;
+} SpannerRows;
+
+/* Emits the stream's rows to its end. */
+extern void spanner_emit_rows(const SpannerRows *rows, SpannerStream *stream);
+
+#endif

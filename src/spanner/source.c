@@ -1,0 +1,290 @@
+/*
+ * source.c
+ *		Reading a table or query of Spanner.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_type.h"
+
+#include "base/text.h"
+#include "spanner/catalog.h"
+#include "spanner/decode.h"
+#include "spanner/params.h"
+#include "spanner/rows.h"
+#include "spanner/source.h"
+
+#define DEFAULT_BATCH_SIZE 1000
+#define MAX_BATCH_SIZE 1000000
+#define MAX_STALENESS_SECS (7 * SECS_PER_DAY)
+
+typedef struct SpannerSource
+{
+	Source base;
+	List *params;
+	int64 batch_size;
+	SpannerReadOptions options;
+
+	/* Set by describe(). */
+	SpannerClient *client;
+	SpannerDialect dialect;
+	SpannerTable *table; /* NULL for a query */
+	const char *columns; /* the select list; NULL for all */
+	const SpannerType *row_type;
+	RowSchema *schema;
+} SpannerSource;
+
+static bool
+names_bookmark(const SourceSpec *spec, SpannerDialect dialect)
+{
+	return spec->replication.type == REPLICATION_INCREMENTAL &&
+		   ((spec->query != NULL && spanner_replace_bookmark(dialect, spec->query, "") != NULL) ||
+			(spec->where != NULL && spanner_replace_bookmark(dialect, spec->where, "") != NULL));
+}
+
+/*
+ * A query goes as it was written if it can, since Spanner takes no WITH or hint in a subquery.  The
+ * user's texts end their lines, as they may end in a comment.
+ */
+static const char *
+select_sql(const SpannerSource *source, const char *filter)
+{
+	const SourceSpec *spec = source->base.spec;
+	char *sql;
+
+	if (source->table == NULL && source->columns == NULL && spec->where == NULL)
+		return spec->query;
+
+	sql = psprintf("SELECT %s FROM %s", source->columns != NULL ? source->columns : "*",
+				   source->table != NULL ? source->table->sql_name
+										 : psprintf("(%s\n) AS source", spec->query));
+	if (spec->where != NULL)
+		sql = psprintf("%s WHERE (%s\n)", sql, spec->where);
+	if (filter != NULL)
+		sql = psprintf("%s %s (%s)", sql, spec->where != NULL ? "AND" : "WHERE", filter);
+	return sql;
+}
+
+/* The statement with `value` as @bookmark, which in the PostgreSQL dialect must be a number. */
+static SpannerStatement *
+bind_bookmark(const SpannerSource *source, const SpannerStatement *unbound, SpannerParam value)
+{
+	SpannerStatement *statement = palloc(sizeof(SpannerStatement));
+	SpannerParam *param = palloc(sizeof(SpannerParam));
+	int number = spanner_free_param_number(unbound->params);
+
+	*statement = *unbound;
+	*param = value;
+	if (source->dialect == DIALECT_POSTGRESQL)
+	{
+		param->name = psprintf("p%d", number);
+		statement->sql = spanner_replace_bookmark(source->dialect, unbound->sql,
+												  spanner_placeholder(source->dialect, number));
+	}
+	statement->params = lappend(list_copy(unbound->params), param);
+	return statement;
+}
+
+/* The cursor's type is not known yet, so @bookmark is tried as a string and then left to Spanner.
+ */
+static const SpannerType *
+plan_row_type(const SpannerSource *source)
+{
+	SpannerStatement plan = {select_sql(source, NULL), source->params, .plan_only = true};
+	const SpannerStatement *statement = &plan;
+	const SpannerStatement *alternative = NULL;
+	SpannerMetadata metadata;
+	SpannerStream *stream;
+
+	if (names_bookmark(source->base.spec, source->dialect))
+	{
+		statement = bind_bookmark(source, &plan, *spanner_param("bookmark", SPANNER_STRING));
+		alternative = bind_bookmark(source, &plan, *spanner_param("bookmark", SPANNER_UNTYPED));
+	}
+	stream = spanner_stream_open(source->client, statement, alternative, &metadata);
+	if (spanner_stream_next(stream) != NULL)
+		wire_malformed("A query's plan has rows.");
+	spanner_stream_close(stream);
+	return metadata.row_type;
+}
+
+/* Only the names: a column that is not selected may have a type that we do not know. */
+static RowSchema *
+available_columns(const SpannerSource *source)
+{
+	const SpannerType *row_type;
+	RowSchema *schema;
+
+	if (source->table != NULL)
+		return source->table->columns;
+	row_type = plan_row_type(source);
+	schema = row_schema_create(row_type->nfields);
+	for (int i = 0; i < row_type->nfields; i++)
+		row_schema_set(schema, i, text_from_utf8(row_type->fields[i].name), UNKNOWNOID, -1);
+	return schema;
+}
+
+static char *
+select_list(const SpannerSource *source)
+{
+	RowSchema *selected = row_schema_select(available_columns(source), source->base.spec->select);
+	StringInfoData list;
+
+	initStringInfo(&list);
+	for (int i = 0; i < selected->ncolumns; i++)
+		appendStringInfo(&list, "%s%s", i > 0 ? ", " : "",
+						 spanner_quote_name(source->dialect, selected->columns[i].name));
+	return list.data;
+}
+
+static RowSchema *
+describe(Source *base)
+{
+	SpannerSource *source = (SpannerSource *) base;
+	const SourceSpec *spec = base->spec;
+
+	source->client = spanner_client_create(spec->server, &source->options);
+	source->dialect = spanner_find_dialect(source->client);
+	if (spec->table != NULL)
+		source->table = spanner_find_table(source->client, source->dialect, spec->table);
+	if (spec->select != NIL)
+		source->columns = select_list(source);
+
+	source->row_type = plan_row_type(source);
+	source->schema = row_schema_create(source->row_type->nfields);
+	for (int i = 0; i < source->row_type->nfields; i++)
+		spanner_describe_column(source->schema, i, text_from_utf8(source->row_type->fields[i].name),
+								source->row_type->fields[i].type);
+	if (source->table != NULL)
+		row_adopt_constraints(source->schema, source->table->columns);
+	return source->schema;
+}
+
+static SpannerParam *
+bound_param(const SpannerRows *rows, const char *name)
+{
+	const RowColumn *column = rows->cursor_column;
+
+	return spanner_bound_param(name, column->name,
+							   rows->row_type->fields[column->source_index].type,
+							   cursor_lower_bound(rows->cursor));
+}
+
+static void
+filter_table(const SpannerSource *source, const SpannerRows *rows, SpannerStatement *statement)
+{
+	const char *name = spanner_quote_name(source->dialect, rows->cursor_column->name);
+	int number = spanner_free_param_number(statement->params);
+	int code = rows->row_type->fields[rows->cursor_column->source_index].type->code;
+	const char *bound = spanner_placeholder(source->dialect, number);
+
+	/* In GoogleSQL a NaN is neither greater nor less than anything, and its row must show. */
+	char *filter = code == SPANNER_FLOAT32 || code == SPANNER_FLOAT64
+					   ? psprintf("NOT (%s <= %s)", name, bound)
+					   : psprintf("%s > %s", name, bound);
+
+	if (!rows->cursor_column->not_null)
+		filter = psprintf("%s OR %s IS NULL", filter, name);
+	statement->sql = select_sql(source, filter);
+	statement->params =
+		lappend(list_copy(statement->params), bound_param(rows, psprintf("p%d", number)));
+}
+
+/*
+ * TIMESTAMP(@bookmark) needs a string and a bare comparison needs the column's type, and only
+ * Spanner can say which the query has.
+ */
+static SpannerStream *
+open_with_bookmark(const SpannerSource *source, const SpannerRows *rows,
+				   const SpannerStatement *statement, SpannerMetadata *metadata)
+{
+	SpannerParam typed;
+	SpannerParam string;
+
+	if (cursor_lower_bound(rows->cursor) == NULL)
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_PARAMETER),
+				errmsg("the source names @bookmark, which has no value that Spanner can take"),
+				errhint("Give a finite \"initial_value\", such as \"0001-01-01\"."));
+
+	typed = string = *bound_param(rows, "bookmark");
+	string.type.code = SPANNER_STRING;
+	if (typed.type.code != SPANNER_TIMESTAMP && typed.type.code != SPANNER_DATE)
+		return spanner_stream_open(source->client, bind_bookmark(source, statement, typed), NULL,
+								   metadata);
+	return spanner_stream_open(source->client, bind_bookmark(source, statement, string),
+							   bind_bookmark(source, statement, typed), metadata);
+}
+
+static void
+begin_cursor(const SpannerSource *source, SpannerRows *rows)
+{
+	const SourceSpec *spec = source->base.spec;
+	const RowColumn *column =
+		&source->schema->columns[row_find_column(source->schema, spec->replication.column)];
+	bool in_order =
+		source->table != NULL && column->typid == TIMESTAMPTZOID &&
+		spanner_is_commit_timestamp(source->client, source->dialect, source->table, column->name);
+
+	rows->cursor_column = column;
+	rows->cursor = cursor_begin(spec, rows->request, column,
+								spanner_client_read_time(source->client), in_order);
+	if (source->table == NULL && !names_bookmark(spec, source->dialect))
+		ereport(NOTICE, errmsg("the query does not name @bookmark, so each run reads all its rows"),
+				errhint("Let Spanner filter them, as in: WHERE updated_at > TIMESTAMP(@bookmark)"));
+}
+
+static void
+read_rows(Source *base, ReadRequest *request)
+{
+	SpannerSource *source = (SpannerSource *) base;
+	SpannerRows rows = {request, source->row_type, source->batch_size};
+	SpannerStatement statement = {select_sql(source, NULL), source->params, .may_be_slow = true};
+	SpannerMetadata metadata;
+	SpannerStream *stream;
+
+	if (base->spec->replication.type == REPLICATION_INCREMENTAL)
+		begin_cursor(source, &rows);
+	if (rows.cursor != NULL && source->table != NULL && cursor_lower_bound(rows.cursor) != NULL)
+		filter_table(source, &rows, &statement);
+
+	stream = names_bookmark(base->spec, source->dialect)
+				 ? open_with_bookmark(source, &rows, &statement, &metadata)
+				 : spanner_stream_open(source->client, &statement, NULL, &metadata);
+	if (!spanner_type_equal(metadata.row_type, source->row_type))
+		ereport(ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
+				errmsg("the query's result has other columns than its plan"),
+				errhint("If a column's type follows that of @bookmark, cast it."));
+
+	spanner_emit_rows(&rows, stream);
+	spanner_stream_close(stream);
+	if (rows.cursor != NULL)
+		cursor_end(rows.cursor);
+}
+
+static const SourceOps spanner_source_ops = {.describe = describe, .read = read_rows};
+
+Source *
+spanner_source_define(const SourceSpec *spec, Config *config)
+{
+	static const char *const priorities[] = {"low", "medium", "high", NULL};
+	SpannerSource *source = palloc0(sizeof(SpannerSource));
+	bool incremental = spec->replication.type == REPLICATION_INCREMENTAL;
+
+	source->base = (Source){&spanner_source_ops, spec};
+	source->params = spanner_read_params(config, incremental);
+	source->batch_size = config_int(config, "batch_size", DEFAULT_BATCH_SIZE, 0, MAX_BATCH_SIZE);
+	source->options.priority = PRIORITY_LOW + config_choice(config, "priority", priorities, 0);
+	source->options.staleness =
+		(int64) (USECS_PER_SEC *
+				 config_number(config, "exact_staleness_secs", 0, 0, MAX_STALENESS_SECS));
+
+	if (config_bool(config, "data_boost", false))
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("\"data_boost\" is not supported by this version of rivet"),
+				errhint("Leave it out.  Reads have low priority by default."));
+	if (incremental && spec->replication.column == NULL)
+		config_missing(config, "replication.column", "A Spanner source needs a cursor column.");
+	if (spec->replication.initial_value == NULL && names_bookmark(spec, DIALECT_GOOGLESQL) &&
+		names_bookmark(spec, DIALECT_POSTGRESQL))
+		config_missing(config, "replication.initial_value", "@bookmark needs it in the first run.");
+	return &source->base;
+}

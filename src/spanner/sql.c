@@ -1,0 +1,132 @@
+/*
+ * sql.c
+ *		The little that rivet must know about the text of Spanner's two dialects.
+ */
+#include "postgres.h"
+
+#include <ctype.h>
+
+#include "lib/stringinfo.h"
+
+#include "spanner/sql.h"
+
+#define BOOKMARK "@bookmark"
+
+char *
+spanner_quote_name(SpannerDialect dialect, const char *name)
+{
+	char quote = dialect == DIALECT_GOOGLESQL ? '`' : '"';
+	StringInfoData quoted;
+
+	initStringInfo(&quoted);
+	appendStringInfoChar(&quoted, quote);
+	for (; *name != '\0'; name++)
+	{
+		if (dialect == DIALECT_GOOGLESQL && (*name == quote || *name == '\\'))
+			appendStringInfoChar(&quoted, '\\');
+		else if (*name == quote)
+			appendStringInfoChar(&quoted, quote);
+		appendStringInfoChar(&quoted, *name);
+	}
+	appendStringInfoChar(&quoted, quote);
+	return quoted.data;
+}
+
+char *
+spanner_placeholder(SpannerDialect dialect, int number)
+{
+	return psprintf(dialect == DIALECT_GOOGLESQL ? "@p%d" : "$%d", number);
+}
+
+static bool
+starts_with(const char *text, const char *prefix)
+{
+	return strncmp(text, prefix, strlen(prefix)) == 0;
+}
+
+static bool
+is_word_character(char character)
+{
+	return isalnum((unsigned char) character) || character == '_' || IS_HIGHBIT_SET(character);
+}
+
+/* What follows `closing`, or the end of the text. */
+static const char *
+skip_past(const char *next, const char *closing, bool backslash_escapes)
+{
+	while (*next != '\0' && !starts_with(next, closing))
+		next += backslash_escapes && next[0] == '\\' && next[1] != '\0' ? 2 : 1;
+	return *next != '\0' ? next + strlen(closing) : next;
+}
+
+/* Even a raw string does not end at a quote that follows a backslash. */
+static const char *
+skip_googlesql_literal(const char *next)
+{
+	bool is_triple = *next != '`' && next[1] == *next && next[2] == *next;
+	int length = is_triple ? 3 : 1;
+
+	return skip_past(next + length, pnstrdup(next, length), true);
+}
+
+static const char *
+skip_dollar_quoted(const char *next)
+{
+	size_t length = 1;
+
+	while (is_word_character(next[length]))
+		length++;
+	if (next[length] != '$' || isdigit((unsigned char) next[1]))
+		return next + length;
+	return skip_past(next + length + 1, pnstrdup(next, length + 1), false);
+}
+
+/* Passes a comment, a quoted text or a word; or else one character. */
+static const char *
+skip_token(SpannerDialect dialect, const char *next)
+{
+	bool google = dialect == DIALECT_GOOGLESQL;
+
+	if (starts_with(next, "--") || (google && *next == '#'))
+		return skip_past(next, "\n", false);
+	if (starts_with(next, "/*"))
+		return skip_past(next + 2, "*/", false);
+	if (google && strchr("'\"`", *next) != NULL)
+		return skip_googlesql_literal(next);
+	if (!google && pg_strncasecmp(next, "e'", 2) == 0)
+		return skip_past(next + 2, "'", true);
+	if (!google && (*next == '\'' || *next == '"'))
+		return skip_past(next + 1, pnstrdup(next, 1), false);
+	if (!google && *next == '$')
+		return skip_dollar_quoted(next);
+	if (!is_word_character(*next))
+		return next + 1;
+	while (is_word_character(*next))
+		next++;
+	return next;
+}
+
+char *
+spanner_replace_bookmark(SpannerDialect dialect, const char *sql, const char *placeholder)
+{
+	StringInfoData replaced;
+	bool found = false;
+
+	initStringInfo(&replaced);
+	for (const char *next = sql, *end; *next != '\0'; next = end)
+	{
+		if (pg_strncasecmp(next, BOOKMARK, strlen(BOOKMARK)) == 0 &&
+			!is_word_character(next[strlen(BOOKMARK)]))
+		{
+			appendStringInfoString(&replaced, placeholder);
+			end = next + strlen(BOOKMARK);
+			found = true;
+		}
+		else
+		{
+			end = skip_token(dialect, next);
+			appendBinaryStringInfo(&replaced, next, (int) (end - next));
+		}
+	}
+	return found ? replaced.data : NULL;
+}

@@ -1,0 +1,26 @@
+/*
+ * sql.h
+ *		The little that rivet must know about the text of Spanner's two dialects.
+ */
+#ifndef RIVET_SPANNER_SQL_H
+#define RIVET_SPANNER_SQL_H
+
+typedef enum SpannerDialect
+{
+	DIALECT_GOOGLESQL,
+	DIALECT_POSTGRESQL,
+} SpannerDialect;
+
+extern char *spanner_quote_name(SpannerDialect dialect, const char *name);
+
+/* How SQL refers to the parameter "pN". */
+extern char *spanner_placeholder(SpannerDialect dialect, int number);
+
+/*
+ * The text with `placeholder` for each @bookmark outside literals and comments; NULL if there is
+ * none.
+ */
+extern char *spanner_replace_bookmark(SpannerDialect dialect, const char *sql,
+									  const char *placeholder);
+
+#endif

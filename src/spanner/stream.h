@@ -1,0 +1,36 @@
+/*
+ * stream.h
+ *		The rows of one query, each exactly once, however often the call breaks.
+ */
+#ifndef RIVET_SPANNER_STREAM_H
+#define RIVET_SPANNER_STREAM_H
+
+#include "spanner/client.h"
+
+typedef struct SpannerStream SpannerStream;
+
+typedef struct SpannerMetadata
+{
+	const SpannerType *row_type;
+	const SpannerType *inferred_params; /* a STRUCT of the untyped ones, if Spanner tells */
+} SpannerMetadata;
+
+/*
+ * Starts the query, and waits for its metadata, which outlives the stream.  If Spanner finds the
+ * statement invalid, tries `alternative` unless that is NULL.  Both must last as long as the
+ * stream.
+ */
+extern SpannerStream *spanner_stream_open(SpannerClient *client, const SpannerStatement *statement,
+										  const SpannerStatement *alternative,
+										  SpannerMetadata *metadata);
+
+/* The next row's values, valid until the next call; or NULL at the end. */
+extern const SpannerValue *spanner_stream_next(SpannerStream *stream);
+
+/* The encoded size of the last row. */
+extern size_t spanner_stream_row_size(const SpannerStream *stream);
+
+/* Frees a stream that has reached its end. */
+extern void spanner_stream_close(SpannerStream *stream);
+
+#endif
