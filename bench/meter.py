@@ -65,7 +65,9 @@ class Meter:
     def _execute(self, statement: Statement, wrapper: Sequence[str] = ()) -> None:
         psql = [str(self._db.cluster.bindir / "psql"), "--no-psqlrc", self._db.conninfo, "--command", statement.sql]
         with statement.stdin.open("rb") as stdin:
-            subprocess.run([*wrapper, *psql], stdin=stdin, stdout=subprocess.DEVNULL, check=True)
+            done = subprocess.run([*wrapper, *psql], stdin=stdin, stdout=subprocess.DEVNULL, check=False)
+        if done.returncode != 0:
+            raise SystemExit(f"{statement.sql} failed. The server's log ends:\n{self._db.cluster.log()[-2000:]}")
 
     @contextlib.contextmanager
     def _until_processes_exit(self) -> Iterator[set[int]]:
