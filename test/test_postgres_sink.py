@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from harness import wait_until
 from harness.postgres_sink import copy, copy_error, define, rows, wal_records
 
 ITEMS = """
@@ -237,7 +238,8 @@ def test_more_rows_than_memory_holds(db):
     db.sql("""
         CREATE TABLE dst (id int PRIMARY KEY, v text);
         CREATE TABLE statements (n int);
-        CREATE FUNCTION note() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN INSERT INTO statements VALUES (1); RETURN NULL; END';
+        CREATE FUNCTION note() RETURNS trigger LANGUAGE plpgsql
+            AS 'BEGIN INSERT INTO statements VALUES (1); RETURN NULL; END';
         CREATE TRIGGER note AFTER INSERT ON dst EXECUTE FUNCTION note()
     """)
     source = "SELECT i % 260000 AS id, i::text AS v FROM generate_series(1, 300000) i"
@@ -251,3 +253,40 @@ def test_refuses_what_is_no_table(db, name):
     db.sql(f"{ITEMS}; CREATE SEQUENCE counter; CREATE MATERIALIZED VIEW frozen AS TABLE src")
     define(db, SRC, table=name, mode="append")
     assert "cannot be the target" in db.run_error("j").message
+
+
+@pytest.mark.parametrize("target", ["plain", "partitioned", "view"])
+def test_small_upsert_does_not_scan_the_table(db, target):
+    db.sql(f"{TARGETS[target]}; INSERT INTO dst SELECT i, 'old' FROM generate_series(1, 20000) i")
+    copy(db, query("(5, 'new'), (20001, 'new')"), mode="upsert")
+    total = "SELECT sum({}) FROM pg_stat_user_tables WHERE schemaname = 'public'"
+    wait_until(lambda: db.value(total.format("n_tup_upd")) == 1, what="the run's statistics")
+    assert db.value(total.format("seq_tup_read + idx_tup_fetch")) < 100
+
+
+def test_two_jobs_do_not_add_one_key_twice(db):
+    db.sql("""
+        CREATE TABLE dst (id int, v text);
+        CREATE FUNCTION hold() RETURNS trigger LANGUAGE plpgsql
+            AS 'BEGIN PERFORM pg_advisory_xact_lock(1); RETURN NULL; END';
+        CREATE TRIGGER hold AFTER INSERT ON dst FOR EACH ROW EXECUTE FUNCTION hold();
+        SELECT pg_advisory_lock(1)
+    """)
+    for job in "ab":
+        db.create_job(job, query("(1, 'x')"), {"table": "dst", "mode": "upsert"})
+    runs = [db.run_in_background(job) for job in "ab"]
+    waiting = "SELECT count(*) FROM pg_stat_activity WHERE wait_event_type = 'Lock' AND datname = current_database()"
+    wait_until(lambda: db.value(waiting) == 2, what="both runs to wait")
+    db.sql("SELECT pg_advisory_unlock(1)")
+    assert [run.result().status for run in runs] == ["succeeded"] * 2
+    assert rows(db) == [(1, "x")]
+
+
+def test_replace_restores_rows_that_its_deletes_take_along(db):
+    db.sql(f"""
+        {TARGETS["plain"]}; INSERT INTO dst VALUES (1, 'a'), (2, 'b');
+        CREATE FUNCTION sweep() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN DELETE FROM dst; RETURN NULL; END';
+        CREATE TRIGGER sweep AFTER DELETE ON dst FOR EACH ROW EXECUTE FUNCTION sweep()
+    """)
+    copy(db, query("(1, 'a')"), mode="replace")
+    assert rows(db) == [(1, "a")]

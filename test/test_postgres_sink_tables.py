@@ -199,10 +199,8 @@ def test_operators_on_the_search_path_are_not_used(db):
         CREATE OPERATOR = (leftarg = int, rightarg = int, function = never);
         CREATE TABLE staged (c0 int, c1 text)
     """)
-    define(db, SRC, mode="replace")
     db.sql("SET search_path = public, pg_catalog")
-    db.create_job("shadowed", SRC, {"table": "dst", "mode": "replace"})
-    db.run("shadowed")
+    copy(db, SRC, mode="replace")
     assert rows(db) == SIX
 
 

@@ -47,7 +47,7 @@ extern int target_find_attribute(const Target *target, AttrNumber attnum);
 extern void target_check_key(const Target *target);
 
 /* Whether the column can differ between rows with equal keys, as 1.0 does from 1.00. */
-extern bool target_column_can_change(const Target *target, int column);
+extern bool target_column_can_change(const Target *target, int index);
 
 /* Refuses the current user if it lacks `rights` on the written columns.  Returns a range table. */
 extern List *target_check_rights(const Target *target, AclMode rights);
