@@ -14,6 +14,7 @@ class Pull(Path):
     name = "pull"
     target = 0.9
     limit_name = "COPY FROM"
+    mode = "replace"
 
     def start(self, tls: Identity | None, cleanup: ExitStack) -> None:
         spanner = cleanup.enter_context(ServerProcess(SpannerSource, tls))
@@ -27,7 +28,7 @@ class Pull(Path):
     def run(self, repeats: int) -> Iterator[list[Statement]]:
         with self._targets(repeats) as tables:
             self._prepare(tables)
-            yield [self.new_job(self._source, {"table": f"public.{table}", "mode": "replace"}) for table in tables]
+            yield [self.new_job(self._source, {"table": f"public.{table}", "mode": self.mode}) for table in tables]
             if self.data.copies == 1 and not self._dump.exists():
                 self._check_values(tables[0])
                 self.db.sql(f"CREATE TABLE {self._model} (LIKE {tables[0]} INCLUDING ALL)")
