@@ -165,7 +165,13 @@ void
 config_finish(Config *config)
 {
 	List *unknown = unread_keys(config);
+	const char *nearest =
+		unknown != NIL ? text_nearest(linitial(unknown), config->known_keys) : NULL;
 
+	if (nearest != NULL && pg_strcasecmp(nearest, linitial(unknown)) == 0)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("key \"%s\" appears twice", config_path(config, nearest)),
+				errhint("Letter case does not tell keys apart.  Remove one."));
 	if (unknown != NIL)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("unknown key \"%s\"", config_path(config, linitial(unknown))),
@@ -321,15 +327,15 @@ config_parse_duration(const char *text)
 
 	if (!(seconds >= 0 && seconds <= 1000.0 * SECS_PER_YEAR))
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("duration \"%s\" is out of range", text),
-				errhint("Give a duration from 0 to 1000 years, such as \"30s\" or \"1 hour\"."));
+				errmsg("duration \"%s\" is out of range", text));
 	return (int64) rint(seconds * USECS_PER_SEC);
 }
 
 static void
 duration_context(void *path)
 {
-	errcontext("value of \"%s\", a duration such as \"30s\" or \"1 hour\"", (char *) path);
+	errhint("Give a duration such as \"30s\" or \"1 hour\", of up to 1000 years.");
+	errcontext("value of \"%s\"", (char *) path);
 }
 
 int64

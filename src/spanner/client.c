@@ -278,7 +278,8 @@ hint_for(const GrpcStatus *status)
 			return "Check the job's \"query\", \"where\" and \"params\", which must be in the "
 				   "database's own dialect.";
 		case GRPC_NOT_FOUND:
-			return "Check the server's options \"project_id\", \"instance\" and \"database\".";
+			return "Check the server's options \"project_id\", \"instance\" and \"database\", and "
+				   "the names in the job's \"query\" or \"where\".";
 		case GRPC_PERMISSION_DENIED:
 			return "Grant roles/spanner.databaseReader on the database to the account in the user "
 				   "mapping.";

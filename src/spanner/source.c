@@ -84,23 +84,35 @@ bind_bookmark(const SpannerSource *source, const SpannerStatement *unbound, Span
 	return statement;
 }
 
-/* The cursor's type is not known yet, so @bookmark is tried as a string and then left to Spanner.
+/*
+ * In GoogleSQL, TIMESTAMP(@bookmark) needs a string and a bare comparison refuses one, and only
+ * Spanner can say which the query has.  So with `try_string` it is sent as a string first.
  */
+static SpannerStream *
+open_with_bookmark(const SpannerSource *source, const SpannerStatement *statement,
+				   const SpannerParam *value, bool try_string, SpannerMetadata *metadata)
+{
+	SpannerStatement *as_given = bind_bookmark(source, statement, *value);
+	SpannerParam string = *value;
+
+	if (!try_string || source->dialect != DIALECT_GOOGLESQL)
+		return spanner_stream_open(source->client, as_given, NULL, metadata);
+	string.type.code = SPANNER_STRING;
+	return spanner_stream_open(source->client, bind_bookmark(source, statement, string), as_given,
+							   metadata);
+}
+
 static const SpannerType *
 plan_row_type(const SpannerSource *source)
 {
 	SpannerStatement plan = {select_sql(source, NULL), source->params, .plan_only = true};
-	const SpannerStatement *statement = &plan;
-	const SpannerStatement *alternative = NULL;
 	SpannerMetadata metadata;
-	SpannerStream *stream;
+	SpannerStream *stream =
+		names_bookmark(source->base.spec, source->dialect)
+			? open_with_bookmark(source, &plan, spanner_param("bookmark", SPANNER_UNTYPED), true,
+								 &metadata)
+			: spanner_stream_open(source->client, &plan, NULL, &metadata);
 
-	if (names_bookmark(source->base.spec, source->dialect))
-	{
-		statement = bind_bookmark(source, &plan, *spanner_param("bookmark", SPANNER_STRING));
-		alternative = bind_bookmark(source, &plan, *spanner_param("bookmark", SPANNER_UNTYPED));
-	}
-	stream = spanner_stream_open(source->client, statement, alternative, &metadata);
 	if (spanner_stream_next(stream) != NULL)
 		wire_malformed("A query's plan has rows.");
 	spanner_stream_close(stream);
@@ -189,29 +201,23 @@ filter_table(const SpannerSource *source, const SpannerRows *rows, SpannerStatem
 		lappend(list_copy(statement->params), bound_param(rows, psprintf("p%d", number)));
 }
 
-/*
- * TIMESTAMP(@bookmark) needs a string and a bare comparison needs the column's type, and only
- * Spanner can say which the query has.
- */
 static SpannerStream *
-open_with_bookmark(const SpannerSource *source, const SpannerRows *rows,
-				   const SpannerStatement *statement, SpannerMetadata *metadata)
+open_rows(const SpannerSource *source, const SpannerRows *rows, const SpannerStatement *statement,
+		  SpannerMetadata *metadata)
 {
-	SpannerParam typed;
-	SpannerParam string;
+	SpannerParam *value;
 
+	if (!names_bookmark(source->base.spec, source->dialect))
+		return spanner_stream_open(source->client, statement, NULL, metadata);
 	if (cursor_lower_bound(rows->cursor) == NULL)
 		ereport(ERROR, errcode(ERRCODE_UNDEFINED_PARAMETER),
 				errmsg("the source names @bookmark, which has no value that Spanner can take"),
 				errhint("Give a finite \"initial_value\", such as \"0001-01-01\"."));
 
-	typed = string = *bound_param(rows, "bookmark");
-	string.type.code = SPANNER_STRING;
-	if (typed.type.code != SPANNER_TIMESTAMP && typed.type.code != SPANNER_DATE)
-		return spanner_stream_open(source->client, bind_bookmark(source, statement, typed), NULL,
-								   metadata);
-	return spanner_stream_open(source->client, bind_bookmark(source, statement, string),
-							   bind_bookmark(source, statement, typed), metadata);
+	value = bound_param(rows, "bookmark");
+	return open_with_bookmark(
+		source, statement, value,
+		value->type.code == SPANNER_TIMESTAMP || value->type.code == SPANNER_DATE, metadata);
 }
 
 static void
@@ -246,9 +252,7 @@ read_rows(Source *base, ReadRequest *request)
 	if (rows.cursor != NULL && source->table != NULL && cursor_lower_bound(rows.cursor) != NULL)
 		filter_table(source, &rows, &statement);
 
-	stream = names_bookmark(base->spec, source->dialect)
-				 ? open_with_bookmark(source, &rows, &statement, &metadata)
-				 : spanner_stream_open(source->client, &statement, NULL, &metadata);
+	stream = open_rows(source, &rows, &statement, &metadata);
 	if (!spanner_type_equal(metadata.row_type, source->row_type))
 		ereport(ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
 				errmsg("the query's result has other columns than its plan"),
