@@ -126,7 +126,7 @@ raise_malformed(const BigQueryTable *table)
 static RowError
 read_errors(const json_t *entries, int count, bool *listed, const BigQueryTable *table)
 {
-	RowError worst = {0};
+	RowError worst = {0, "", "", ""};
 	Verdict worst_verdict = VERDICT_NONE;
 
 	for (size_t i = 0; i < json_array_size(entries); i++)
