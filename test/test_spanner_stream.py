@@ -85,8 +85,8 @@ def test_googles_chunk_vectors(db, spanner):
         for name, messages in [("chunked", chunks), ("whole", [whole])]:
             spanner.script(columns, [Part(), *messages])
             db.run(create_job(db, f"{name}{number}"))
-        rows = db.sql(f"TABLE chunked{number}")
-        assert (rows, len(rows)) == (db.sql(f"TABLE whole{number}"), len(case["result"]["value"])), case["name"]
+        rows, expected = (db.column(f"SELECT t::text FROM {name}{number} t") for name in ("chunked", "whole"))
+        assert (rows, len(rows)) == (expected, len(case["result"]["value"])), case["name"]
 
 
 TEXT = st.text(st.characters(codec="utf-8", exclude_characters="\0"), max_size=12)
