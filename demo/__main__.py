@@ -1,0 +1,37 @@
+import signal
+import sys
+from contextlib import ExitStack
+
+from demo import parts
+from demo.console import Console
+from demo.stage import Stage
+from harness import temporary_cluster
+
+PARTS = [
+    parts.connect,
+    parts.pull_from_spanner,
+    parts.push_to_bigquery,
+    parts.change_and_run_again,
+    parts.make_a_mistake,
+    parts.look_back,
+]
+
+
+def main() -> None:
+    # Unwind on these too, so that the servers stop and their files go.
+    for number in (signal.SIGHUP, signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda received, _: sys.exit(128 + received))
+
+    print("Building rivet, and starting a throw-away PostgreSQL and stand-ins for Spanner and BigQuery...", flush=True)
+    with ExitStack() as stack:
+        cluster = stack.enter_context(temporary_cluster())
+        console = Console(cluster, "shop")
+        stage = Stage(stack, cluster)
+        for part in PARTS:
+            part(console, stage)
+        if sys.stdin.isatty() and sys.stdout.isatty():
+            parts.hand_over(console, stage)
+    print("\nThe servers have stopped, and their files are gone.")
+
+
+main()

@@ -1,0 +1,134 @@
+"""The tour. A part is a function of the console and the stage, listed in PARTS in __main__.py."""
+
+from cloud.auth import GoogleApi
+from demo.console import Console
+from demo.shop import CUSTOMERS, ORDERS
+from demo.stage import Stage
+
+
+def create_server(console: Console, stage: Stage, name: str, service: GoogleApi) -> None:
+    options = ",\n              ".join(f"{key} '{value}'" for key, value in service.server_options().items())
+    console.sql(f"""
+            CREATE SERVER {name} FOREIGN DATA WRAPPER {service.wrapper} OPTIONS (
+              {options});
+            CREATE USER MAPPING FOR CURRENT_USER SERVER {name} OPTIONS (
+              auth 'service_account_key_path', path '{stage.key_file}');
+    """)
+
+
+def connect(console: Console, stage: Stage) -> None:
+    console.heading("Connect")
+    console.say("""
+        A connection is a foreign server, and its credentials are in a user mapping. The endpoints and ca_file lead to
+        the stand-ins on this machine; leave them out to reach Google Cloud.
+    """)
+    console.sql("CREATE EXTENSION rivet;")
+    create_server(console, stage, "shop", stage.spanner)
+    create_server(console, stage, "warehouse", stage.bigquery)
+
+
+def pull_from_spanner(console: Console, _: Stage) -> None:
+    console.heading("Pull from Spanner")
+    console.say(f"""
+        A shop keeps {CUSTOMERS:,} customers and {ORDERS:,} orders in Spanner. One job copies the customers whole each
+        time; the other follows the orders by updated_at.
+    """)
+    console.sql("""
+        SELECT rivet_create_job('customers_in',
+          source => '{"server": "shop", "table": "Customers"}',
+          sink   => '{"table": "public.customers"}');
+    """)
+    console.sql("""
+        SELECT rivet_create_job('orders_in',
+          source => '{"server": "shop", "table": "Orders",
+                      "replication": {"type": "incremental", "column": "updated_at"}}',
+          sink   => '{"table": "public.orders"}');
+    """)
+    console.sql("SELECT * FROM rivet_run('customers_in');")
+    console.sql("SELECT * FROM rivet_run('orders_in');")
+    console.say("rivet made both tables, with matching types and primary keys. From here on it is ordinary SQL.")
+    console.sql("SELECT id, status, items, total, shipping FROM orders ORDER BY id DESC LIMIT 4;")
+    console.sql("""
+        SELECT city, count(*) AS orders, round(sum(total), 2) AS revenue
+        FROM orders JOIN customers c ON c.id = customer_id
+        GROUP BY city ORDER BY revenue DESC LIMIT 4;
+    """)
+
+
+def show_warehouse(console: Console, stage: Stage) -> None:
+    rows = stage.bigquery.table("shop", "order_snapshots").rows
+    console.say(f"BigQuery's table shop.order_snapshots holds {len(rows):,} rows. These are of the newest orders:")
+    newest = sorted((row for row in rows if row["id"] >= ORDERS - 1), key=lambda row: (row["as_of"], row["id"]))
+    console.table(
+        ["as_of", "id", "customer", "city", "status", "total"],
+        [
+            [f"{row['as_of']:%T.%f}", row["id"], row["customer"], row["city"], row["status"], f"{row['total']:.2f}"]
+            for row in newest
+        ],
+    )
+
+
+def push_to_bigquery(console: Console, stage: Stage) -> None:
+    console.heading("Push to BigQuery")
+    console.say("""
+        A source can be a table, a view or a query. Each run of this job adds a snapshot of the open orders to a
+        BigQuery table, which rivet creates.
+    """)
+    console.sql("""
+        CREATE VIEW open_orders AS
+          SELECT now() AS as_of, o.id, c.name AS customer, c.city, o.status, o.items, o.total
+          FROM orders o JOIN customers c ON c.id = o.customer_id
+          WHERE o.status <> 'delivered';
+    """)
+    console.sql("""
+        SELECT rivet_create_job('orders_out',
+          source => '{"table": "public.open_orders"}',
+          sink   => '{"server": "warehouse", "dataset_id": "shop", "table_id": "order_snapshots",
+                      "method": "insert_all", "mode": "append"}');
+    """)
+    console.sql("SELECT * FROM rivet_run('orders_out');")
+    show_warehouse(console, stage)
+
+
+def change_and_run_again(console: Console, stage: Stage) -> None:
+    console.heading("Change some rows, and run again")
+    stage.shop.set_status(ORDERS - 1, "shipped")
+    stage.shop.set_status(ORDERS, "cancelled")
+    stage.shop.place_order()
+    console.say(f"""
+        In Spanner, order {ORDERS - 1} has shipped, order {ORDERS} is cancelled and order {ORDERS + 1} is new. The job
+        reads only what lies past its bookmark: these three rows.
+    """)
+    console.sql("SELECT * FROM rivet_run('orders_in');")
+    console.sql("SELECT id, status, total, updated_at FROM orders ORDER BY id DESC LIMIT 4;")
+    console.sql("SELECT * FROM rivet_run('orders_out');")
+    show_warehouse(console, stage)
+
+
+def make_a_mistake(console: Console, _: Stage) -> None:
+    console.heading("Make a mistake")
+    console.say("A definition is checked when the job is created.")
+    console.sql(
+        """
+        SELECT rivet_create_job('typo',
+          source => '{"server": "shop", "tabel": "Orders"}',
+          sink   => '{"table": "public.orders"}');
+        """,
+        fails=True,
+    )
+
+
+def look_back(console: Console, _: Stage) -> None:
+    console.heading("See what happened")
+    console.sql("SELECT job, status, rows_read, rows_written, started_at FROM rivet.runs ORDER BY started_at;")
+    console.sql("SELECT job, value FROM rivet.bookmarks WHERE value IS NOT NULL;")
+
+
+def hand_over(console: Console, stage: Stage) -> None:
+    console.heading("Your turn")
+    console.say(r"""
+        The shop now takes an order every second. Try SELECT * FROM rivet_run('orders_in'); and look around with
+        \d orders or TABLE rivet.jobs; Leave with \q, which stops everything.
+    """)
+    with stage.shop.trading():
+        console.interact()

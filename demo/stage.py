@@ -1,0 +1,22 @@
+"""The services outside PostgreSQL. They speak the real protocols, over TLS, and check every token."""
+
+import json
+from contextlib import ExitStack
+
+from cloud.auth import GoogleAuth
+from cloud.bigquery import BigQuery
+from cloud.spanner import Spanner
+from cloud.tls import Certificates
+from demo.shop import Shop
+from harness import Cluster
+
+
+class Stage:
+    def __init__(self, stack: ExitStack, cluster: Cluster) -> None:
+        identity = stack.enter_context(Certificates()).trusted
+        auth = stack.enter_context(GoogleAuth(identity))
+        self.key_file = cluster.write_file("key.json", json.dumps(auth.service_account_key()))
+        self.bigquery = stack.enter_context(BigQuery(auth, identity, project="acme"))
+        self.spanner = stack.enter_context(Spanner(auth, identity))
+        self.spanner.project, self.spanner.instance, self.spanner.database_id = "acme", "prod", "shop"
+        self.shop = Shop(self.spanner)
