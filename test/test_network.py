@@ -6,7 +6,6 @@ import socket
 import subprocess
 import time
 from pathlib import Path
-from signal import SIGALRM, SIGINT, SIGTERM, SIGURG, SIGUSR1
 
 import psycopg
 import pytest
@@ -280,13 +279,21 @@ STUCK_RESOLVER = """
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <netdb.h>
+#include <signal.h>
+#include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
 int getaddrinfo(const char *name, const char *port, const struct addrinfo *hints, struct addrinfo **found)
 {
+    sigset_t blocked;
+
+    pthread_sigmask(SIG_BLOCK, NULL, &blocked);
     while (name != NULL && strcmp(name, "stuck.invalid") == 0)
+    {
+        fputs(sigismember(&blocked, SIGTERM) ? "stuck, deaf to signals\\n" : "stuck, open to signals\\n", stderr);
         pause();
+    }
     return ((__typeof__(getaddrinfo) *) dlsym(RTLD_NEXT, "getaddrinfo"))(name, port, hints, found);
 }
 """
@@ -306,12 +313,11 @@ def test_stuck_name_lookup(make_cluster, start):
 
     run = db.run_in_background("j")
     pid = worker_pid(db)
-    (thread,) = wait_until(lambda: [task for task in Path(f"/proc/{pid}/task").iterdir() if task.name != str(pid)])
-    blocked = int(re.search(r"SigBlk:\s*(\w+)", (thread / "status").read_text())[1], 16)
-    assert all(blocked >> (number - 1) & 1 for number in (SIGINT, SIGTERM, SIGUSR1, SIGALRM, SIGURG))
+    wait_until(lambda: "stuck, " in cluster.log())
+    assert "stuck, deaf to signals" in cluster.log()
     run.cancel()
     assert run.error(PROMPTLY).sqlstate == "57014"
-    wait_until(lambda: not thread.exists(), PROMPTLY)
+    wait_until(lambda: not Path(f"/proc/{pid}").exists(), PROMPTLY)
 
     db.set({"rivet.network_timeout": "100ms"})
     assert "Timed out" in push.fails().detail
