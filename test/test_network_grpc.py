@@ -117,7 +117,7 @@ def test_message_larger_than_the_window(pull):
 def test_slow_sink_holds_the_server_back(db, pull):
     """With 200 MB on offer at once, the worker takes in only what the sink is about to use."""
     parts = [Part([n, "x" * (1 << 20)], token=b"%d" % n) for n in range(200)]
-    pull.service.script({"id": "INT64", "v": "STRING"}, [*parts, Fail("INVALID_ARGUMENT", "the end")])
+    pull.service.script({"id": "INT64", "v": "STRING"}, [*parts, Fail("INVALID_ARGUMENT", "all were sent")])
     pull.service.create_server(db, "s")
     db.sql("""
         CREATE TABLE t (id bigint, v text);
@@ -132,5 +132,5 @@ def test_slow_sink_holds_the_server_back(db, pull):
         with contextlib.suppress(OSError, TypeError):
             peak = max(peak, int(re.search(r"RssAnon:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[1]))
         time.sleep(0.01)
-    assert "the end" in run.error().text
+    assert "all were sent" in run.error().text
     assert 0 < peak < 64 << 10
