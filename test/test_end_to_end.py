@@ -115,9 +115,11 @@ def check_bigquery(bigquery):
     ]
     rows = bigquery.rows("every")
     for row in rows:
-        # The emulator keeps the elements of a JSON array as the text that it was sent.
+        # The emulator keeps the elements of a BYTES or JSON array as the text that it was sent.
+        row["bytes_values"] = [base64.b64decode(text, validate=True) for text in row["bytes_values"]]
         row["json_values"] = [json.loads(text) for text in row["json_values"]]
-    assert comparable(rows) == comparable(expected)
+    for row, wanted in zip(comparable(rows), comparable(expected), strict=True):
+        assert {name: (value, wanted[name]) for name, value in row.items() if value != wanted[name]} == {}
 
 
 @pytest.fixture

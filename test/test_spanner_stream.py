@@ -81,7 +81,9 @@ def test_googles_chunk_vectors(db, spanner):
     for number, case in enumerate(cases):
         chunks = [json_format.Parse(chunk, spanner_v1.PartialResultSet.pb()()) for chunk in case["chunks"]]
         columns = [(field.name, parse_type(field.type_)) for field in chunks[0].metadata.row_type.fields]
-        whole = json_format.ParseDict({"values": sum(case["result"]["value"], [])}, type(chunks[0])())
+        whole = json_format.ParseDict(
+            {"values": [v for row in case["result"]["value"] for v in row]}, type(chunks[0])()
+        )
         for name, messages in [("chunked", chunks), ("whole", [whole])]:
             spanner.script(columns, [Part(), *messages])
             db.run(create_job(db, f"{name}{number}"))
