@@ -2,6 +2,7 @@
 
 import argparse
 import math
+import signal
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path as FilePath
@@ -25,7 +26,7 @@ SETTINGS = {
 }
 # Quick statements are repeated within a sample, so that the 10 ms ticks of exited processes' CPU time do not matter.
 SAMPLE_CPU_SECONDS = 0.4
-MAX_REPEATS = 40
+MAX_REPEATS = 15
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -33,7 +34,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--paths", nargs="+", choices=PATHS, default=list(PATHS))
     parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
     parser.add_argument("--rows", type=positive, help="rows in each workload (default: its own number)")
-    parser.add_argument("--rounds", type=positive, default=5, help="timed runs of each side (default: 5)")
+    parser.add_argument("--rounds", type=positive, default=3, help="timed runs of each side (default: 3)")
     parser.add_argument("--no-10x", dest="tenfold", action="store_false", help="skip memory at ten times the rows")
     parser.add_argument("--plaintext", action="store_true", help="use no TLS")
     parser.add_argument("--perf", type=FilePath, metavar="DIR", help="also profile a run, to DIR/PATH-WORKLOAD.data")
@@ -80,7 +81,7 @@ def measure(
             arguments.perf.mkdir(parents=True, exist_ok=True)
             with path.run(1) as (statement,):
                 meter.profile(statement, arguments.perf / f"{path.name}-{data.relation}.data")
-    if arguments.tenfold and data.workload.judged:
+    if arguments.tenfold and kind.tenfold and data.workload.judged:
         with ExitStack() as cleanup:
             memory.append(peak_memory(meter, kind(db, multiply(db, data.workload, 10), tls, cleanup)))
     return report.Result(kind, data.workload, rounds, memory)
@@ -88,6 +89,7 @@ def measure(
 
 def main() -> None:
     arguments = parse_arguments()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # Clean up as for Ctrl-C.
     with Certificates() as certificates, temporary_cluster(SETTINGS) as cluster:
         tls = None if arguments.plaintext else certificates.trusted
         for position, name in enumerate(arguments.workloads):

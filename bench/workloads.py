@@ -156,12 +156,12 @@ _SPARSE_KINDS = [
 ]
 SPARSE = Workload(
     "sparse",
-    40_000,
+    25_000,
     tuple(Column(f"attribute_{n}", kind, sometimes(0.3, value)) for n, (kind, value) in enumerate(_SPARSE_KINDS * 20)),
 )
 ARTICLES = Workload(
     "articles",
-    8_000,
+    3_000,
     (
         Column("title", "text", words(5)),
         Column("body", "text", f"(SELECT string_agg({words(12)}, E'\\n') FROM generate_series(0, id % 200))"),

@@ -15,12 +15,14 @@ class Path(ABC):
     """One kind of job on one dataset, and the COPY that it is held against.
 
     `run` and `limit` each prepare, yield the statements to be measured, and then check the outcome and clean up.
-    `run` is called first. `target` is the greatest ratio of their CPU times that meets the goal.
+    `run` is called first. `target` is the greatest ratio of their CPU times that meets the goal. With
+    `tenfold`, memory is also measured at ten times the rows.
     """
 
     name: str
     target: float
     limit_name = "COPY TO"
+    tenfold = True
 
     def __init__(self, db: Database, data: Dataset, tls: Identity | None, cleanup: ExitStack) -> None:
         self.db = db

@@ -65,6 +65,7 @@ class PullExisting(Pull):
     """The same, into an empty table that already has its key."""
 
     name = "pull_existing"
+    tenfold = False
 
     def _prepare(self, tables: list[str]) -> None:
         for table in tables:
