@@ -118,6 +118,8 @@ CREATE TABLE rivet.runs (
   bytes          bigint      NOT NULL DEFAULT 0,
   cut_timestamps bigint      NOT NULL DEFAULT 0,
   nulled_values  bigint      NOT NULL DEFAULT 0,
+  remote_jobs    text[]      NOT NULL DEFAULT '{}',
+  rows_landed    bigint,
   sqlstate       text,
   error          text,
   PRIMARY KEY (job, number)
@@ -131,9 +133,11 @@ COMMENT ON COLUMN rivet.runs.started_at IS 'when it began';
 COMMENT ON COLUMN rivet.runs.duration IS 'how long it took';
 COMMENT ON COLUMN rivet.runs.rows_read IS 'rows that the source yielded';
 COMMENT ON COLUMN rivet.runs.rows_written IS 'rows committed, summed over the sinks';
-COMMENT ON COLUMN rivet.runs.bytes IS 'row data sent to or received from services';
+COMMENT ON COLUMN rivet.runs.bytes IS 'row data exchanged with services, or written to files';
 COMMENT ON COLUMN rivet.runs.cut_timestamps IS 'timestamps that lost their nanoseconds';
 COMMENT ON COLUMN rivet.runs.nulled_values IS 'values replaced under "invalid": "null"';
+COMMENT ON COLUMN rivet.runs.remote_jobs IS 'the ids of the BigQuery jobs that it started or settled';
+COMMENT ON COLUMN rivet.runs.rows_landed IS 'the rows that those jobs report';
 COMMENT ON COLUMN rivet.runs.sqlstate IS 'the error''s code';
 COMMENT ON COLUMN rivet.runs.error IS 'the error''s message, detail and hint';
 

@@ -13,6 +13,12 @@ extern const char *text_from_utf8(const char *utf8);
 
 extern char *text_trim(const char *text);
 
+static inline bool
+text_is_plain_number(const char *text)
+{
+	return text[0] != '\0' && text[strspn(text, "0123456789.")] == '\0';
+}
+
 /* NULL equals only NULL. */
 static inline bool
 text_equal(const char *a, const char *b)

@@ -82,8 +82,8 @@ read_replication(Config *source, Replication *replication)
 	if (replication->column == NULL && (replication->initial_value || replication->lookback))
 		config_missing(config, "column",
 					   "\"initial_value\" and \"lookback\" need a cursor column.");
-	if (replication->lookback != NULL)
-		config_duration(config, "lookback", 0); /* a plain number passes as one too */
+	if (replication->lookback != NULL && !text_is_plain_number(replication->lookback))
+		config_duration(config, "lookback", 0);
 }
 
 static char *

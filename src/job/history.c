@@ -6,6 +6,7 @@
 
 #include "catalog/namespace.h"
 #include "lib/stringinfo.h"
+#include "nodes/value.h"
 #include "storage/lmgr.h"
 #include "utils/guc.h"
 #include "utils/lsyscache.h"
@@ -30,15 +31,20 @@ history_begin(const char *job, const char *run_id)
 	/* We hold the lock, so a run that still shows as running died without a word. */
 	char **row = catalog_first(catalog_query(
 		"WITH last AS (SELECT coalesce(max(number), 0) AS n FROM rivet.runs WHERE job = $1), "
+		"start AS (SELECT greatest(now(), max(started_at) + interval '1 microsecond') "
+		"  FROM rivet.runs WHERE job = $1 AND number = (TABLE last)), "
 		"crashed AS (UPDATE rivet.runs SET status = 'failed', sqlstate = '57P02', "
 		"  error = 'the run was cut off by a crash of its worker or of the server' "
 		"  WHERE job = $1 AND number = (TABLE last) AND status = 'running'), "
 		"expired AS (DELETE FROM rivet.runs "
 		"  WHERE job = $1 AND number <= (TABLE last) + 1 - $3::bigint) "
-		"INSERT INTO rivet.runs (job, number, run_id, status) "
-		"VALUES ($1, (TABLE last) + 1, $2, 'running') RETURNING number",
+		"INSERT INTO rivet.runs (job, number, run_id, status, started_at) "
+		"VALUES ($1, (TABLE last) + 1, $2, 'running', (TABLE start)) "
+		"RETURNING number, (extract(epoch FROM started_at) * 1000000)::bigint",
 		job, run_id, catalog_int(history_limit)));
 
+	current_run.id = run_id;
+	current_run.epoch = strtoi64(row[1], NULL, 10);
 	return strtoi64(row[0], NULL, 10);
 }
 
@@ -58,21 +64,36 @@ error_text(const ErrorData *error)
 	return text.data;
 }
 
+static char *
+remote_job_ids(void)
+{
+	StringInfoData ids;
+	ListCell *cell;
+
+	initStringInfo(&ids);
+	foreach(cell, current_run.remote_jobs)
+		appendStringInfo(&ids, "%s%s", ids.len > 0 ? " " : "", strVal(lfirst(cell)));
+	return ids.data;
+}
+
 void
 history_end(const char *job, int64 number, const char *status, int64 duration,
 			const ErrorData *error)
 {
-	catalog_query("UPDATE rivet.runs SET status = $3, "
-				  "duration = $4::float8 * interval '1 microsecond', rows_read = $5::bigint, "
-				  "rows_written = $6::bigint, bytes = $7::bigint, cut_timestamps = $8::bigint, "
-				  "nulled_values = $9::bigint, sqlstate = $10, error = $11 "
-				  "WHERE job = $1 AND number = $2::bigint",
-				  job, catalog_int(number), status, catalog_int(duration),
-				  catalog_int(run_totals.rows_read), catalog_int(run_totals.rows_written),
-				  catalog_int(run_totals.bytes), catalog_int(run_totals.cut_timestamps),
-				  catalog_int(run_totals.nulled_values),
-				  error != NULL ? unpack_sql_state(error->sqlerrcode) : NULL,
-				  error != NULL ? error_text(error) : NULL);
+	catalog_query(
+		"UPDATE rivet.runs SET status = $3, "
+		"duration = $4::float8 * interval '1 microsecond', rows_read = $5::bigint, "
+		"rows_written = $6::bigint, bytes = $7::bigint, cut_timestamps = $8::bigint, "
+		"nulled_values = $9::bigint, sqlstate = $10, error = $11, rows_landed = $12::bigint, "
+		"remote_jobs = string_to_array($13, ' ') "
+		"WHERE job = $1 AND number = $2::bigint",
+		job, catalog_int(number), status, catalog_int(duration), catalog_int(run_totals.rows_read),
+		catalog_int(run_totals.rows_written), catalog_int(run_totals.bytes),
+		catalog_int(run_totals.cut_timestamps), catalog_int(run_totals.nulled_values),
+		error != NULL ? unpack_sql_state(error->sqlerrcode) : NULL,
+		error != NULL ? error_text(error) : NULL,
+		current_run.remote_jobs != NIL ? catalog_int(run_totals.rows_landed) : NULL,
+		remote_job_ids());
 }
 
 bool

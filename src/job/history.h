@@ -7,7 +7,7 @@
 
 extern void history_define_settings(void);
 
-/* Records a new run, and returns its number. */
+/* Records a new run, makes it the current one, and returns its number. */
 extern int64 history_begin(const char *job, const char *run_id);
 
 /* Records the end, with run_totals.  `error` is NULL for a success. */

@@ -16,6 +16,7 @@
 #include "job/fanout.h"
 #include "job/runner.h"
 #include "job/transaction.h"
+#include "row/changes.h"
 
 /* Returns why the commit failed for good, or NULL.  An unknown outcome keeps the intent. */
 static ErrorData *
@@ -132,6 +133,9 @@ open_delivery(Route *route, const RowSchema *source_schema)
 		apply_column_rule(delivery->schema, lfirst(cell));
 
 	sink->mode = route_mode(route, source_schema->nkeys > 0);
+	if (sink->mode == MODE_CHANGES)
+		delivery->schema = changes_schema(delivery->schema);
+	sink->is_full = route->table->source->spec->replication.type == REPLICATION_FULL;
 	sink->resuming = !bookmark_is_empty(&delivery->state.bookmark) && !delivery->state.set_by_hand;
 	sink->memo = delivery->state.memo;
 	sink->ops->open(sink, delivery->schema);
@@ -140,7 +144,7 @@ open_delivery(Route *route, const RowSchema *source_schema)
 
 /* Sinks share a read unless one has fallen behind, or was added later. */
 static void
-read_for_all(Source *source, List *deliveries)
+read_for_all(Source *source, const RowSchema *schema, List *deliveries)
 {
 	ListCell *cell;
 
@@ -158,7 +162,7 @@ read_for_all(Source *source, List *deliveries)
 							   &((Delivery *) lfirst(other))->state.bookmark))
 				together = lappend(together, lfirst(other));
 		}
-		fanout_read(source, together);
+		fanout_read(source, schema, together);
 	}
 }
 
@@ -218,7 +222,9 @@ run_table(JobTable *table)
 	schema = describe(table->source);
 	foreach(cell, table->routes)
 		deliveries = lappend(deliveries, open_delivery(lfirst(cell), schema));
-	read_for_all(table->source, deliveries);
+	read_for_all(table->source, schema, deliveries);
+	if (table->source->ops->finish != NULL)
+		table->source->ops->finish(table->source);
 	foreach(cell, deliveries)
 		prepare_delivery(lfirst(cell));
 

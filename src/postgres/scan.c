@@ -85,12 +85,27 @@ scan_execute(const char *sql, Snapshot snapshot, ScanCallback callback, void *ar
 	/* Not in parallel: a sink may write, which parallel mode forbids. */
 	PushActiveSnapshot(snapshot);
 	receiver.base.receiveSlot = receive_slot;
-	query = CreateQueryDesc(pg_plan_query(scan_analyze(sql), sql, 0, NULL), sql, snapshot,
-							InvalidSnapshot, &receiver.base, NULL, NULL, 0);
+	query = CreateQueryDesc(pg_plan_query(scan_analyze(sql), sql, 0, NULL), sql,
+							GetActiveSnapshot(), InvalidSnapshot, &receiver.base, NULL, NULL, 0);
 	ExecutorStart(query, 0);
 	ExecutorRun(query, ForwardScanDirection, 0, true);
 	ExecutorFinish(query);
 	ExecutorEnd(query);
 	FreeQueryDesc(query);
 	PopActiveSnapshot();
+}
+
+static void
+note_row(TupleTableSlot *slot, void *found)
+{
+	*(bool *) found = true;
+}
+
+bool
+scan_finds_row(const char *sql, Snapshot snapshot)
+{
+	bool found = false;
+
+	scan_execute(psprintf("%s LIMIT 1", sql), snapshot, note_row, &found);
+	return found;
 }

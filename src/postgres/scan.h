@@ -9,6 +9,8 @@
 #include "nodes/parsenodes.h"
 #include "utils/snapshot.h"
 
+#include "row/row.h"
+
 /* Raises an error unless the text is one SELECT.  Looks at nothing but the text. */
 extern RawStmt *scan_parse(const char *sql);
 
@@ -20,5 +22,15 @@ typedef void (*ScanCallback)(TupleTableSlot *slot, void *argument);
 
 /* Reads with the current user's rights. */
 extern void scan_execute(const char *sql, Snapshot snapshot, ScanCallback callback, void *argument);
+
+extern bool scan_finds_row(const char *sql, Snapshot snapshot);
+
+static inline void
+scan_next_row(Row *row, TupleTableSlot *slot)
+{
+	row->values = slot->tts_values;
+	row->isnull = slot->tts_isnull;
+	row->number++;
+}
 
 #endif

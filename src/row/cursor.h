@@ -12,6 +12,15 @@
 
 typedef struct Cursor Cursor;
 
+/* The cursor's type, checked against "lookback" and the bookmark; and the state that records it. */
+extern CursorType cursor_column_type(const SourceSpec *spec, const RowColumn *column,
+									 const Bookmark *from);
+extern char *cursor_initial_state(const CursorType *type);
+
+/* The bookmark's value, or else "initial_value". */
+extern CursorValue cursor_start(const SourceSpec *spec, const CursorType *type,
+								const Bookmark *from);
+
 /*
  * Starts from the request's bookmark, or else from "initial_value".  `column` is the cursor column
  * as describe() gave it.  `read_time` is the snapshot's time by the source's clock.  `in_order`
@@ -31,6 +40,9 @@ extern const char *cursor_lower_bound(const Cursor *cursor);
  * is sent by every run, or fails the run if that would repeat the row.
  */
 extern bool cursor_admit(Cursor *cursor, const CursorValue *value, Row *row);
+
+/* Settles no value past `limit`, and none at all if that is NULL.  Call before the first row. */
+extern void cursor_settle_up_to(Cursor *cursor, const CursorValue *limit);
 
 /* After the last row: sets request->next. */
 extern void cursor_end(Cursor *cursor);

@@ -13,21 +13,27 @@
 #include "utils/builtins.h"
 #include "utils/date.h"
 #include "utils/datetime.h"
+#include "utils/datum.h"
 #include "utils/json.h"
 #include "utils/lsyscache.h"
 #include "utils/numeric.h"
 #include "utils/typcache.h"
 
+#include "base/config.h"
 #include "base/text.h"
 #include "row/cursor_value.h"
 
 #define DIGITS "0123456789"
+
+/* A date has ended everywhere this long after it has in UTC. */
+#define LAST_ZONE_DELAY (12 * USECS_PER_HOUR)
 
 CursorType
 cursor_type(const char *column, Oid typid, Oid collation, bool remote)
 {
 	TypeCacheEntry *entry = lookup_type_cache(getBaseType(typid), TYPECACHE_CMP_PROC_FINFO);
 	CursorType type = {
+		.column = column,
 		.typid = entry->type_id,
 		.collation = collation,
 		.category = TypeCategory(entry->type_id),
@@ -52,14 +58,14 @@ is_timestamp(const CursorType *type)
 	return type->typid == TIMESTAMPTZOID || type->typid == TIMESTAMPOID;
 }
 
-static bool
-is_time_or_date(const CursorType *type)
+bool
+cursor_type_has_clock(const CursorType *type)
 {
 	return is_timestamp(type) || type->typid == DATEOID;
 }
 
-int
-cursor_value_compare(const CursorType *type, const CursorValue *a, const CursorValue *b)
+static int
+compare(const CursorType *type, const CursorValue *a, const CursorValue *b)
 {
 	int order;
 
@@ -69,6 +75,33 @@ cursor_value_compare(const CursorType *type, const CursorValue *a, const CursorV
 
 	order = DatumGetInt32(FunctionCall2Coll(type->compare, type->collation, a->datum, b->datum));
 	return order != 0 ? order : a->nanos - b->nanos;
+}
+
+bool
+cursor_value_exceeds(const CursorType *type, const CursorValue *value, const CursorValue *bound)
+{
+	return bound->isnull || compare(type, value, bound) > 0;
+}
+
+void
+cursor_value_raise(const CursorType *type, CursorValue *greatest, const CursorValue *value,
+				   MemoryContext context)
+{
+	CursorValue before = *greatest;
+	MemoryContext previous;
+
+	if (!cursor_value_can_be_bookmark(type, value) || !cursor_value_exceeds(type, value, greatest))
+		return;
+	*greatest = *value;
+	if (type->by_value)
+		return;
+
+	previous = MemoryContextSwitchTo(context);
+	greatest->datum = type->length == -1 ? PointerGetDatum(PG_DETOAST_DATUM_COPY(value->datum))
+										 : datumCopy(value->datum, false, type->length);
+	MemoryContextSwitchTo(previous);
+	if (!before.isnull)
+		pfree(DatumGetPointer(before.datum));
 }
 
 bool
@@ -82,6 +115,11 @@ cursor_value_can_be_bookmark(const CursorType *type, const CursorValue *value)
 			return isfinite(DatumGetFloat4(value->datum));
 		case FLOAT8OID:
 			return isfinite(DatumGetFloat8(value->datum));
+		case TIMESTAMPOID:
+		case TIMESTAMPTZOID:
+			return !TIMESTAMP_IS_NOEND(DatumGetTimestamp(value->datum));
+		case DATEOID:
+			return !DATE_IS_NOEND(DatumGetDateADT(value->datum));
 		case NUMERICOID:
 			return !numeric_is_nan(DatumGetNumeric(value->datum)) &&
 				   !numeric_is_inf(DatumGetNumeric(value->datum));
@@ -127,7 +165,7 @@ parse(const CursorType *type, const char *text)
 	Oid input;
 	Oid parameter;
 
-	if (is_time_or_date(type))
+	if (cursor_type_has_clock(type))
 	{
 		refuse_day_month_order(copy);
 		value.isnull = pg_strcasecmp(copy, EARLY) == 0;
@@ -148,6 +186,9 @@ cursor_value_parse(const CursorType *type, const char *text, const char *origin)
 	MemoryContext context = CurrentMemoryContext;
 	pg_tz *zone = session_timezone;
 	CursorValue value;
+
+	if (text == NULL)
+		return (CursorValue){.isnull = true};
 
 	PG_TRY();
 	{
@@ -170,8 +211,9 @@ cursor_value_parse(const CursorType *type, const char *text, const char *origin)
 			ERROR, errcode(cause->sqlerrcode),
 			errmsg("%s is not valid for a cursor of type %s", origin, format_type_be(type->typid)),
 			errdetail("\"%s\": %s.", text, cause->message),
-			is_time_or_date(type) ? errhint("Write it as 2024-01-31, or as 2024-01-31T23:59:59Z.")
-								  : errhint("Give a value that the cursor column could hold."));
+			cursor_type_has_clock(type)
+				? errhint("Write it as 2024-01-31, or as 2024-01-31T23:59:59Z.")
+				: errhint("Give a value that the cursor column could hold."));
 	}
 	PG_END_TRY();
 	return value;
@@ -215,4 +257,75 @@ cursor_value_format(const CursorType *type, const CursorValue *value)
 
 	getTypeOutputInfo(type->typid, &output, &is_varlena);
 	return OidOutputFunctionCall(output, value->datum);
+}
+
+CursorValue
+cursor_value_at(const CursorType *type, TimestampTz time)
+{
+	Datum datum = TimestampTzGetDatum(time);
+
+	/* A column without a zone may hold local time or UTC; the earlier is safe for both. */
+	if (type->typid == TIMESTAMPOID)
+		datum = TimestampGetDatum(
+			Min(time, DatumGetTimestamp(DirectFunctionCall1(timestamptz_timestamp, datum))));
+	else if (type->typid == DATEOID)
+		datum = DirectFunctionCall1(timestamp_date, TimestampGetDatum(time - LAST_ZONE_DELAY));
+	return (CursorValue){.datum = datum};
+}
+
+bool
+cursor_lookback_is_zero(const char *lookback)
+{
+	if (lookback == NULL)
+		return false;
+	return text_is_plain_number(lookback) ? strtod(lookback, NULL) == 0
+										  : config_parse_duration(lookback) == 0;
+}
+
+void
+cursor_check_lookback(const CursorType *type, const char *lookback)
+{
+	if (lookback != NULL && !cursor_lookback_is_zero(lookback) && !cursor_type_has_clock(type) &&
+		(type->category != TYPCATEGORY_NUMERIC || !text_is_plain_number(lookback)))
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("\"lookback\" of \"%s\" does not fit cursor \"%s\" of type %s", lookback,
+					   type->column, format_type_be(type->typid)),
+				errhint("Give a duration for a time or date, a number for a number, and none for "
+						"other types."));
+}
+
+static Datum
+numeric_of(const char *text)
+{
+	return DirectFunctionCall3(numeric_in, CStringGetDatum(text), InvalidOid, Int32GetDatum(-1));
+}
+
+static int
+whole_days(const char *lookback)
+{
+	int64 duration = config_parse_duration(
+		text_is_plain_number(lookback) ? psprintf("%s days", lookback) : lookback);
+
+	return (int) ((duration + USECS_PER_DAY - 1) / USECS_PER_DAY);
+}
+
+CursorValue
+cursor_value_look_back(const CursorType *type, const CursorValue *value, const char *lookback)
+{
+	CursorValue result = *value;
+
+	if (cursor_lookback_is_zero(lookback))
+		return result;
+	if (is_timestamp(type))
+		result.datum =
+			TimestampGetDatum(DatumGetTimestamp(value->datum) - config_parse_duration(lookback));
+	else if (type->typid == DATEOID)
+		result.datum = DateADTGetDatum(DatumGetDateADT(value->datum) - whole_days(lookback));
+	else
+		result = cursor_value_parse(
+			type,
+			numeric_normalize(DatumGetNumeric(DirectFunctionCall2(
+				numeric_sub, numeric_of(cursor_value_format(type, value)), numeric_of(lookback)))),
+			"the greatest value less \"lookback\"");
+	return result;
 }

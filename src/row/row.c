@@ -14,8 +14,6 @@
 
 #define MAX_SHOWN_KEY_BYTES 128
 
-RunTotals run_totals;
-
 RowSchema *
 row_schema_create(int ncolumns)
 {

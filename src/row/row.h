@@ -7,6 +7,8 @@
 
 #include "nodes/pg_list.h"
 
+#include "row/run.h"
+
 typedef struct RowColumn
 {
 	/* From the source.  The name is in the server's encoding, and may pass NAMEDATALEN. */
@@ -36,6 +38,14 @@ typedef struct RowSchema
 	int nkeys; /* 0 if the rows have no key */
 	int *keys; /* indexes into `columns` */
 } RowSchema;
+
+typedef enum RowOp
+{
+	ROW_INSERT,
+	ROW_UPDATE,
+	ROW_DELETE,
+	ROW_TRUNCATE,
+} RowOp;
 
 /* Values may be toasted, and last only until the call that received them returns. */
 typedef struct Row
@@ -90,17 +100,5 @@ extern char *row_describe(const RowSchema *schema, const Row *row);
  */
 extern void row_reject_value(const RowSchema *schema, const Row *row, int column,
 							 const ValueFault *fault);
-
-/* What a run has done so far, for its record.  A worker serves one run. */
-typedef struct RunTotals
-{
-	int64 rows_read;	  /* counted by the runner */
-	int64 rows_written;	  /* counted by the runner */
-	int64 bytes;		  /* of row data, sent to or received from a service */
-	int64 cut_timestamps; /* values that lost their nanoseconds */
-	int64 nulled_values;  /* counted by row_reject_value() */
-} RunTotals;
-
-extern RunTotals run_totals;
 
 #endif

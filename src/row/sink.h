@@ -42,7 +42,8 @@ typedef struct SinkOps
 
 	/*
 	 * Finds or creates the target, and plans each column.  The schema is this sink's own, and
-	 * open() may change it through row_request_type().  In MODE_UPSERT it has a key.
+	 * open() may change it through row_request_type().  In MODE_UPSERT and MODE_CHANGES it has a
+	 * key, and in the latter it starts with the columns of row/changes.h.
 	 */
 	void (*open)(Sink *sink, RowSchema *schema);
 
@@ -51,6 +52,9 @@ typedef struct SinkOps
 
 	/* Optional: the source has finished a page. */
 	void (*end_page)(Sink *sink);
+
+	/* Only for a sink whose rows show before it commits: waits until those so far are durable. */
+	void (*flush)(Sink *sink);
 
 	char *(*prepare)(Sink *sink);
 
@@ -73,7 +77,11 @@ struct Sink
 	const char *job;
 	SinkMode mode;
 	bool mode_is_spelled; /* the definition names it */
+	bool is_full;		  /* each run sends all rows */
 	bool resuming;		  /* earlier runs delivered rows that this one will not send again */
+
+	/* Set by open() in MODE_CHANGES if there is no log yet, which then needs no "truncate". */
+	bool target_is_new;
 
 	/* The sink's own note about its target, stored with the rows and kept by a reset; or NULL. */
 	const char *memo;

@@ -3,8 +3,8 @@
  *		What a system implements so that jobs can read from it.
  *
  * A run calls describe() once, and then read(), all in one transaction and as the job's owner.
- * It calls read() again if sinks stand at different bookmarks.  There is no close: tie what needs
- * releasing to the memory context that is current in describe() or read().
+ * It calls read() again if sinks stand at different bookmarks.  Tie what needs releasing after an
+ * error to the memory context that is current in describe() or read().
  */
 #ifndef RIVET_SOURCE_H
 #define RIVET_SOURCE_H
@@ -80,6 +80,9 @@ typedef struct SourceOps
 
 	/* Yields the rows past request->from, all from one snapshot. */
 	void (*read)(Source *source, ReadRequest *request);
+
+	/* Optional: there will be no more reads, and the transaction is about to commit. */
+	void (*finish)(Source *source);
 } SourceOps;
 
 /* The first member of each system's own struct. */

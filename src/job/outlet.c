@@ -1,0 +1,176 @@
+/*
+ * outlet.c
+ *		One sink's share of a read: the source's rows, in the shape that this sink opened with.
+ */
+#include "postgres.h"
+
+#include "utils/builtins.h"
+
+#include "job/outlet.h"
+#include "row/changes.h"
+
+struct Outlet
+{
+	Delivery *delivery;
+	Sink *sink;
+	int64 deferred_rows;
+
+	/* Where each of the sink's columns is in the source's row; NULL if all are in place. */
+	int *places;
+	int first_place; /* the columns of mode "changes" come before it */
+	Row gathered;
+
+	Datum op_names[ROW_TRUNCATE + 1];
+	bool truncates_last;
+};
+
+static int
+leading_columns(const Delivery *delivery)
+{
+	return delivery->route->sink->mode == MODE_CHANGES ? CHANGES_COLUMNS : 0;
+}
+
+RowSchema *
+outlet_wanted_columns(const Delivery *delivery, const RowSchema *source)
+{
+	RowSchema *wanted = row_schema_copy(source);
+
+	memcpy(wanted->columns, delivery->schema->columns + leading_columns(delivery),
+		   sizeof(RowColumn) * source->ncolumns);
+	return wanted;
+}
+
+/* Finds the column in the form that a sink wants among those to be read, or adds it. */
+static int
+place_column(RowSchema *read, const RowColumn *wanted)
+{
+	if (wanted->other_types == NIL)
+		return wanted->source_index;
+
+	for (int i = wanted->source_index; i < read->ncolumns; i++)
+	{
+		const RowColumn *column = &read->columns[i];
+
+		if (column->source_index == wanted->source_index && column->typid == wanted->typid &&
+			column->null_if_invalid == wanted->null_if_invalid)
+			return i;
+	}
+	read->columns = repalloc(read->columns, sizeof(RowColumn) * (read->ncolumns + 1));
+	read->columns[read->ncolumns] = *wanted;
+	return read->ncolumns++;
+}
+
+/* It takes sequence number 0, before every row of the read. */
+static void
+write_truncate(Outlet *outlet)
+{
+	Row *row = &outlet->gathered;
+
+	memset(row->isnull + CHANGES_COLUMNS, true,
+		   outlet->delivery->schema->ncolumns - CHANGES_COLUMNS);
+	row->values[CHANGES_OP] = outlet->op_names[ROW_TRUNCATE];
+	row->values[CHANGES_SEQ] = Int64GetDatum(0);
+	outlet->sink->ops->write(outlet->sink, row);
+}
+
+static void
+begin_changes(Outlet *outlet)
+{
+	Sink *sink = outlet->sink;
+
+	for (int op = 0; op <= ROW_TRUNCATE; op++)
+		outlet->op_names[op] = CStringGetTextDatum(row_op_names[op]);
+	outlet->gathered.values[CHANGES_POS] = changes_position(current_run.epoch, 0);
+
+	/* Where rows show one by one, the truncate of a full job is the mark that all are there. */
+	outlet->truncates_last = sink->is_full && sink->ops->flush != NULL;
+	if (bookmark_is_empty(&outlet->delivery->state.bookmark) && !outlet->truncates_last &&
+		(sink->is_full || !sink->target_is_new))
+		write_truncate(outlet);
+}
+
+Outlet *
+outlet_begin(Delivery *delivery, RowSchema *read)
+{
+	Outlet *outlet = palloc0(sizeof(Outlet));
+	int ncolumns = delivery->schema->ncolumns;
+	int *places = palloc(sizeof(int) * ncolumns);
+
+	outlet->delivery = delivery;
+	outlet->sink = delivery->route->sink;
+	outlet->first_place = leading_columns(delivery);
+	outlet->gathered.values = palloc0(sizeof(Datum) * ncolumns);
+	outlet->gathered.isnull = palloc0(sizeof(bool) * ncolumns);
+	for (int i = outlet->first_place; i < ncolumns; i++)
+	{
+		places[i] = place_column(read, &delivery->schema->columns[i]);
+		if (places[i] != i)
+			outlet->places = places;
+	}
+	if (outlet->sink->mode == MODE_CHANGES)
+		begin_changes(outlet);
+	return outlet;
+}
+
+static const Row *
+gather(Outlet *outlet, const Row *row)
+{
+	Row *gathered = &outlet->gathered;
+	int ncolumns = outlet->delivery->schema->ncolumns;
+
+	for (int i = outlet->first_place; i < ncolumns; i++)
+	{
+		gathered->values[i] = row->values[outlet->places[i]];
+		gathered->isnull[i] = row->isnull[outlet->places[i]];
+	}
+	gathered->number = row->number;
+	if (outlet->first_place > 0)
+	{
+		/* After its backfill a job cannot tell a new row from a changed one. */
+		gathered->values[CHANGES_OP] =
+			outlet->op_names[outlet->sink->resuming ? ROW_UPDATE : ROW_INSERT];
+		gathered->values[CHANGES_SEQ] = Int64GetDatum(row->number);
+	}
+	return gathered;
+}
+
+void
+outlet_write(Outlet *outlet, const Row *row)
+{
+	if (unlikely(row->unsettled) && outlet->sink->mode == MODE_APPEND)
+	{
+		outlet->deferred_rows++;
+		return;
+	}
+	outlet->sink->ops->write(outlet->sink, outlet->places != NULL ? gather(outlet, row) : row);
+	outlet->delivery->rows++;
+}
+
+void
+outlet_end_page(Outlet *outlet)
+{
+	if (outlet->sink->ops->end_page != NULL)
+		outlet->sink->ops->end_page(outlet->sink);
+}
+
+void
+outlet_end(Outlet *outlet, const Bookmark *next)
+{
+	if (outlet->truncates_last)
+	{
+		outlet->sink->ops->flush(outlet->sink);
+		write_truncate(outlet);
+	}
+	outlet->delivery->was_read = true;
+	outlet->delivery->intent.next = *next;
+
+	if (outlet->deferred_rows > 0)
+		ereport(
+			NOTICE,
+			errmsg_plural("%lld row for \"%s\" waits for a later run",
+						  "%lld rows for \"%s\" wait for a later run", outlet->deferred_rows,
+						  (long long) outlet->deferred_rows, outlet->sink->target),
+			errdetail("Other rows can still commit with cursor values as recent as theirs."),
+			errhint("A sink that has a key takes them at once.  So does \"lookback\": 0, at the "
+					"risk of missing those others."));
+}

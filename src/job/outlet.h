@@ -1,0 +1,35 @@
+/*
+ * outlet.h
+ *		One sink's share of a read: the source's rows, in the shape that this sink opened with.
+ */
+#ifndef RIVET_OUTLET_H
+#define RIVET_OUTLET_H
+
+#include "job/bookmark.h"
+
+/* A route's part in a run. */
+typedef struct Delivery
+{
+	Route *route;
+	RouteState state;  /* as the run found it */
+	RowSchema *schema; /* the sink's own */
+
+	/* Set by the read. */
+	bool was_read;
+	Intent intent; /* its text is set when the sink has prepared */
+	int64 rows;
+} Delivery;
+
+typedef struct Outlet Outlet;
+
+/* The source's columns, in the forms that this delivery's sink wants. */
+extern RowSchema *outlet_wanted_columns(const Delivery *delivery, const RowSchema *source);
+
+/* Adds to `read` any column that this sink wants in another form. */
+extern Outlet *outlet_begin(Delivery *delivery, RowSchema *read);
+
+extern void outlet_write(Outlet *outlet, const Row *row);
+extern void outlet_end_page(Outlet *outlet);
+extern void outlet_end(Outlet *outlet, const Bookmark *next);
+
+#endif

@@ -1,0 +1,311 @@
+/*
+ * by_snapshot.c
+ *		Incremental reading of local tables: the row versions that the last run could not see.
+ *
+ * Each run saves its snapshot, and the next sends exactly the rows whose xmin that one missed.  So
+ * the order of commits does not matter, nor do ties.  A cursor column only narrows the scan.
+ */
+#include "postgres.h"
+
+#include "access/relation.h"
+#include "catalog/pg_sequence.h"
+#include "nodes/nodeFuncs.h"
+#include "rewrite/rewriteHandler.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+#include "utils/rel.h"
+#include "utils/syscache.h"
+
+#include "postgres/horizon.h"
+#include "postgres/incremental.h"
+#include "postgres/scan.h"
+#include "row/cursor.h"
+#include "row/state.h"
+
+/* Generous, since the rows that it lets through again are dropped by their xmin. */
+#define DEFAULT_TIME_LOOKBACK "1 hour"
+
+typedef struct SnapshotRead
+{
+	Selection *selection;
+	ReadRequest *request;
+	MemoryContext context;
+	Leaves *leaves;
+	Moment *moment;
+	Visibility *visibility; /* NULL to send every row */
+
+	/* Only with a cursor column. */
+	const RowColumn *column;
+	CursorType type;
+	const char *floor; /* "initial_value", or a bookmark set by hand */
+	CursorValue greatest;
+	Horizon horizon;
+
+	const Leaf *leaf; /* of the last row */
+	Row row;
+} SnapshotRead;
+
+/* The statement yields xmin and tableoid after the selected columns. */
+static void
+receive_row(TupleTableSlot *slot, void *argument)
+{
+	SnapshotRead *read = argument;
+	int ncolumns = read->selection->schema->ncolumns;
+	TransactionId xmin = DatumGetTransactionId(slot->tts_values[ncolumns]);
+	Oid relid = DatumGetObjectId(slot->tts_values[ncolumns + 1]);
+
+	if (read->leaf == NULL || read->leaf->relid != relid)
+		read->leaf = leaves_find(read->leaves, relid);
+
+	/* A partition that was attached a moment ago is left whole to the next run. */
+	if (read->leaf == NULL)
+		return;
+	if (read->visibility != NULL && read->leaf->change == LEAF_SAME &&
+		!visibility_is_new(read->visibility, xmin))
+		return;
+
+	if (read->column != NULL)
+	{
+		int index = read->column->source_index;
+		CursorValue value = {slot->tts_values[index], slot->tts_isnull[index]};
+		MemoryContext previous = MemoryContextSwitchTo(read->request->row_context);
+
+		cursor_value_raise(&read->type, &read->greatest, &value, read->context);
+		MemoryContextSwitchTo(previous);
+	}
+	scan_next_row(&read->row, slot);
+	read->request->emit(read->request, &read->row);
+}
+
+/* Rows that were sent already must go again, which only a sink with a key can take. */
+static void
+announce_resend(const SnapshotRead *read, const char *reason)
+{
+	const char *table = read->selection->spec->table;
+
+	if (!read->request->appends)
+		ereport(NOTICE, errmsg("rows of \"%s\" are sent again", table), errdetail("%s", reason));
+	else
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("cannot tell which rows of \"%s\" are new", table),
+				errdetail("%s  Mode \"append\" would repeat rows.", reason),
+				read->column != NULL
+					? errhint("Go on past a cursor value with rivet_set_bookmark(), or empty the "
+							  "target and call rivet_reset().")
+					: errhint("Empty the target and call rivet_reset()."));
+}
+
+/* " 1=id ", by which a renamed or newly selected column shows. */
+static char *
+column_entry(Oid relid, const RowColumn *column)
+{
+	return psprintf(" %d=%s ", get_attnum(relid, column->name), quote_identifier(column->name));
+}
+
+static char *
+save_columns(const Selection *selection)
+{
+	StringInfoData text;
+
+	initStringInfo(&text);
+	for (int i = 0; i < selection->schema->ncolumns; i++)
+		appendStringInfoString(&text,
+							   column_entry(selection->relid, &selection->schema->columns[i]));
+	return text.data;
+}
+
+static bool
+has_value_in_some_row(const SnapshotRead *read, const RowColumn *column)
+{
+	const char *has_value =
+		psprintf("pg_catalog.num_nonnulls(%s) > 0", quote_identifier(column->name));
+	const char *condition = selection_and(has_value, visibility_may_be_old(read->visibility));
+
+	return scan_finds_row(selection_sql(read->selection, "", condition), read->moment->snapshot);
+}
+
+/* A column that the target has not had, though rows that were sent have values in it; or NULL. */
+static const RowColumn *
+unsent_column(const SnapshotRead *read, const char *saved)
+{
+	const RowSchema *schema = read->selection->schema;
+
+	for (int i = 0; i < schema->ncolumns; i++)
+	{
+		const RowColumn *column = &schema->columns[i];
+
+		if (strstr(saved, column_entry(read->selection->relid, column)) == NULL &&
+			has_value_in_some_row(read, column))
+			return column;
+	}
+	return NULL;
+}
+
+static void
+compare_with_last_run(SnapshotRead *read, const char *state)
+{
+	const char *snapshot = state_get(state, "snapshot");
+	const RowColumn *column;
+
+	if (snapshot == NULL)
+		return;
+	if (atooid(state_get(state, "table")) == read->selection->relid)
+		read->visibility = visibility_load(snapshot, read->moment->snapshot);
+	if (read->visibility == NULL)
+	{
+		announce_resend(read, "The table has been restored or created anew since the last run, or "
+							  "two billion transactions have passed.");
+		return;
+	}
+
+	leaves_compare(read->leaves, state_get(state, "leaves"), read->visibility,
+				   read->moment->snapshot);
+	for (int i = 0; i < read->leaves->count; i++)
+	{
+		if (read->leaves->items[i].change == LEAF_REWRITTEN)
+			announce_resend(read, psprintf("ALTER TABLE has rewritten \"%s\".",
+										   get_rel_name(read->leaves->items[i].relid)));
+	}
+
+	/* An appended row is a record of its time, and stays as it was sent. */
+	column = read->request->appends ? NULL : unsent_column(read, state_get(state, "columns"));
+	if (column != NULL)
+	{
+		announce_resend(read, psprintf("They have values in the new column \"%s\".", column->name));
+		read->visibility = NULL;
+	}
+}
+
+static bool
+draws_from_cached_sequence(Node *node, void *unused)
+{
+	Oid sequence = InvalidOid;
+
+	if (node == NULL)
+		return false;
+	if (IsA(node, NextValueExpr))
+		sequence = ((NextValueExpr *) node)->seqid;
+	else if (IsA(node, Const) && ((Const *) node)->consttype == REGCLASSOID)
+		sequence = DatumGetObjectId(((Const *) node)->constvalue);
+
+	if (OidIsValid(sequence) && get_rel_relkind(sequence) == RELKIND_SEQUENCE)
+	{
+		HeapTuple tuple = SearchSysCache1(SEQRELID, ObjectIdGetDatum(sequence));
+		bool cached = ((Form_pg_sequence) GETSTRUCT(tuple))->seqcache > 1;
+
+		ReleaseSysCache(tuple);
+		return cached;
+	}
+	return expression_tree_walker(node, draws_from_cached_sequence, NULL);
+}
+
+/* A session may keep its cached numbers for days, so they come in no order. */
+static bool
+cursor_is_cached(const SnapshotRead *read)
+{
+	Oid relid = read->selection->relid;
+	Relation table = relation_open(relid, NoLock);
+	Node *value = build_column_default(table, get_attnum(relid, read->column->name));
+
+	relation_close(table, NoLock);
+	return draws_from_cached_sequence(value, NULL);
+}
+
+static char *
+horizon_condition(const SnapshotRead *read)
+{
+	const char *lookback = read->selection->spec->replication.lookback;
+	CursorValue bound;
+
+	if (read->column == NULL || read->horizon.value.isnull || cursor_is_cached(read))
+		return NULL;
+	if (lookback == NULL)
+		lookback = cursor_type_has_clock(&read->type) ? DEFAULT_TIME_LOOKBACK : "0";
+	bound = cursor_value_look_back(&read->type, &read->horizon.value, lookback);
+	return selection_bound(read->column, ">=", cursor_value_format(&read->type, &bound));
+}
+
+static const char *
+scan_condition(const SnapshotRead *read)
+{
+	const char *floor =
+		read->column != NULL ? selection_bound(read->column, ">", read->floor) : NULL;
+	StringInfoData whole;
+	const char *recent;
+
+	if (read->visibility == NULL)
+		return floor;
+
+	initStringInfo(&whole);
+	for (int i = 0; i < read->leaves->count; i++)
+	{
+		if (read->leaves->items[i].change != LEAF_SAME)
+			appendStringInfo(&whole, "%s%u", whole.len > 0 ? "," : "",
+							 read->leaves->items[i].relid);
+	}
+	recent = selection_and(horizon_condition(read), visibility_may_be_new(read->visibility));
+	if (whole.len > 0)
+		recent =
+			psprintf("(%s) OR tableoid OPERATOR(pg_catalog.=) ANY ('{%s}')", recent, whole.data);
+	return selection_and(floor, recent);
+}
+
+static void
+begin_cursor(SnapshotRead *read, const Bookmark *from)
+{
+	const SourceSpec *spec = read->selection->spec;
+	const RowSchema *schema = read->selection->schema;
+
+	read->column = &schema->columns[row_find_column(schema, spec->replication.column)];
+	read->type = cursor_column_type(spec, read->column, from);
+	read->greatest = cursor_start(spec, &read->type, from);
+	read->floor = state_get(from->state, "snapshot") != NULL
+					  ? state_get(from->state, "floor")
+					  : cursor_value_format(&read->type, &read->greatest);
+	read->horizon = horizon_load(&read->type, from->state);
+
+	/* The bookmark itself would shut out late commits. */
+	if (read->floor != NULL)
+		read->selection->bookmark = read->floor;
+}
+
+static Bookmark
+next_bookmark(SnapshotRead *read)
+{
+	Bookmark next = {0};
+
+	if (read->column != NULL)
+	{
+		horizon_advance(&read->horizon, read->moment);
+		horizon_propose(&read->horizon, read->moment, read->greatest);
+		next.value = cursor_value_format(&read->type, &read->greatest);
+		next.state = horizon_save(&read->horizon, cursor_initial_state(&read->type));
+		next.state = state_put(next.state, "floor", read->floor);
+	}
+	next.state = state_put(next.state, "table", psprintf("%u", read->selection->relid));
+	next.state = state_put(next.state, "snapshot", visibility_save(read->moment->snapshot));
+	next.state = state_put(next.state, "columns", save_columns(read->selection));
+	next.state = state_put(next.state, "leaves", leaves_save(read->leaves));
+	return next;
+}
+
+void
+read_by_snapshot(Selection *selection, Leaves *leaves, Moment *moment, ReadRequest *request)
+{
+	SnapshotRead read = {selection, request, CurrentMemoryContext, leaves, moment};
+
+	if (selection->spec->replication.column != NULL)
+		begin_cursor(&read, &request->from);
+	else if (selection->schema->nkeys == 0)
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("an incremental job without a cursor column needs a key"),
+				errdetail("It sends each new version of a row, and only a key tells whose it is."),
+				errhint("Add \"key\" to the source, or \"column\" to \"replication\"."));
+
+	compare_with_last_run(&read, request->from.state);
+	scan_execute(selection_sql(selection,
+							   psprintf("%s, xmin, tableoid", selection_columns(selection)),
+							   scan_condition(&read)),
+				 moment->snapshot, receive_row, &read);
+	request->next = next_bookmark(&read);
+}

@@ -1,0 +1,19 @@
+/*
+ * incremental.h
+ *		The two ways to read what is new in this database.
+ */
+#ifndef RIVET_POSTGRES_INCREMENTAL_H
+#define RIVET_POSTGRES_INCREMENTAL_H
+
+#include "postgres/leaves.h"
+#include "postgres/moment.h"
+#include "postgres/selection.h"
+
+/* For local heaps whose xmin the owner may read: sends what the last run's snapshot missed. */
+extern void read_by_snapshot(Selection *selection, Leaves *leaves, Moment *moment,
+							 ReadRequest *request);
+
+/* For anything else: sends the rows whose cursor is past the bookmark. */
+extern void read_by_cursor(Selection *selection, ReadRequest *request);
+
+#endif

@@ -1,0 +1,28 @@
+/*
+ * visibility.h
+ *		Which row versions an earlier run's snapshot could not see.
+ */
+#ifndef RIVET_POSTGRES_VISIBILITY_H
+#define RIVET_POSTGRES_VISIBILITY_H
+
+#include "utils/snapshot.h"
+
+typedef struct Visibility Visibility;
+
+/* The snapshot as text that still decides every xid once pg_subtrans has been truncated. */
+extern char *visibility_save(Snapshot snapshot);
+
+/*
+ * Compares a saved snapshot with the current one.  NULL if they cannot be compared: the saved one
+ * is from another cluster, or so old that xids have come round again.
+ */
+extern Visibility *visibility_load(const char *saved, Snapshot current);
+
+/* For a row that the current snapshot sees: whether the saved one did not.  `xmin` is raw. */
+extern bool visibility_is_new(const Visibility *visibility, TransactionId xmin);
+
+/* Conditions that every new or old row meets, so that a scan can drop most others itself. */
+extern char *visibility_may_be_new(const Visibility *visibility);
+extern char *visibility_may_be_old(const Visibility *visibility);
+
+#endif

@@ -1,0 +1,59 @@
+/*
+ * changes.c
+ *		The three columns that lead each row of a sink in mode "changes".
+ */
+#include "postgres.h"
+
+#include "catalog/pg_type.h"
+#include "utils/builtins.h"
+
+#include "row/changes.h"
+
+const char *const row_op_names[] = {
+	[ROW_INSERT] = "insert",
+	[ROW_UPDATE] = "update",
+	[ROW_DELETE] = "delete",
+	[ROW_TRUNCATE] = "truncate",
+};
+
+static void
+refuse_reserved_name(const RowSchema *log, const RowColumn *column)
+{
+	for (int i = 0; i < CHANGES_COLUMNS; i++)
+	{
+		if (pg_strcasecmp(column->target_name, log->columns[i].name) == 0)
+			ereport(ERROR, errcode(ERRCODE_DUPLICATE_COLUMN),
+					errmsg("column \"%s\" has a name that mode \"changes\" uses itself",
+						   column->target_name),
+					errhint("Give it another \"name\" in the sink's \"columns\"."));
+	}
+}
+
+RowSchema *
+changes_schema(const RowSchema *schema)
+{
+	RowSchema *log = row_schema_create(CHANGES_COLUMNS + schema->ncolumns);
+
+	row_schema_set(log, CHANGES_OP, CHANGES_OP_NAME, TEXTOID, -1);
+	row_schema_set(log, CHANGES_POS, CHANGES_POS_NAME, TEXTOID, -1);
+	row_schema_set(log, CHANGES_SEQ, CHANGES_SEQ_NAME, INT8OID, -1);
+	for (int i = 0; i < schema->ncolumns; i++)
+	{
+		refuse_reserved_name(log, &schema->columns[i]);
+		log->columns[CHANGES_COLUMNS + i] = schema->columns[i];
+		log->columns[CHANGES_COLUMNS + i].not_null = false;
+	}
+
+	log->nkeys = schema->nkeys;
+	log->keys = palloc(sizeof(int) * schema->nkeys);
+	for (int i = 0; i < schema->nkeys; i++)
+		log->keys[i] = CHANGES_COLUMNS + schema->keys[i];
+	return log;
+}
+
+Datum
+changes_position(int64 epoch, uint64 position)
+{
+	return CStringGetTextDatum(
+		psprintf("%014llx-%016llx", (unsigned long long) epoch, (unsigned long long) position));
+}

@@ -1,0 +1,23 @@
+/*
+ * run.c
+ *		The run that this process serves, and what it has done so far.
+ */
+#include "postgres.h"
+
+#include "nodes/value.h"
+#include "utils/memutils.h"
+
+#include "row/run.h"
+
+CurrentRun current_run;
+RunTotals run_totals;
+
+/* A failed run's record is written after its own memory has gone. */
+void
+run_note_remote_job(const char *id)
+{
+	MemoryContext caller = MemoryContextSwitchTo(TopMemoryContext);
+
+	current_run.remote_jobs = list_append_unique(current_run.remote_jobs, makeString(pstrdup(id)));
+	MemoryContextSwitchTo(caller);
+}

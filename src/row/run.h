@@ -1,0 +1,33 @@
+/*
+ * run.h
+ *		The run that this process serves, and what it has done so far.
+ */
+#ifndef RIVET_RUN_H
+#define RIVET_RUN_H
+
+#include "nodes/pg_list.h"
+
+typedef struct CurrentRun
+{
+	const char *id; /* the run_id; NULL while a reset, replace or drop settles an intent */
+	int64 epoch;	/* its start, and greater than that of each earlier run of the job */
+	List *remote_jobs;
+} CurrentRun;
+
+typedef struct RunTotals
+{
+	int64 rows_read;	  /* counted by the runner */
+	int64 rows_written;	  /* counted by the runner */
+	int64 rows_landed;	  /* as a service's own jobs report them */
+	int64 bytes;		  /* of row data, exchanged with a service or written to files */
+	int64 cut_timestamps; /* values that lost their nanoseconds */
+	int64 nulled_values;  /* counted by row_reject_value() */
+} RunTotals;
+
+extern CurrentRun current_run;
+extern RunTotals run_totals;
+
+/* Puts the id of a job that a service ran for us in the run's record, once. */
+extern void run_note_remote_job(const char *id);
+
+#endif
