@@ -8,7 +8,7 @@ GENERATED = $(PROTOS:.proto=.pb-c.c) $(PROTOS:.proto=.pb-c.h)
 OBJS = $(patsubst %.c,%.o,$(sort $(wildcard src/*/*.c) $(PROTOS:.proto=.pb-c.c)))
 EXTRA_CLEAN = $(GENERATED) .deps
 
-LIBRARIES = libcurl libnghttp2 jansson libprotobuf-c openssl
+LIBRARIES = libcurl libnghttp2 jansson libprotobuf-c openssl libzstd
 PG_CPPFLAGS = -Isrc $(shell pkg-config --cflags $(LIBRARIES))
 PG_CFLAGS = -fno-semantic-interposition
 SHLIB_LINK = $(shell pkg-config --libs $(LIBRARIES)) -Wl,--version-script=src/exports.map
