@@ -1,0 +1,31 @@
+/*
+ * storage.h
+ *		Cloud Storage, where load jobs find their files.  URIs are "gs://bucket/name", in UTF-8.
+ */
+#ifndef RIVET_BIGQUERY_STORAGE_H
+#define RIVET_BIGQUERY_STORAGE_H
+
+#include "bigquery/upload.h"
+
+typedef struct Storage Storage;
+
+/* Uses no network. */
+extern Storage *storage_create(Server *server);
+
+/* Why BigQuery cannot load from the URI, which may hold one "*", as a sentence; or NULL. */
+extern const char *storage_uri_fault(const char *uri);
+
+/* The URI of `name` in the server's staging_uri, or NULL if it has none. */
+extern char *storage_staging_uri(const Server *server, const char *name);
+
+/* Creates an object, and never replaces one.  It appears, checksum verified, in the second call. */
+extern Upload *storage_start_upload(const Storage *storage, const char *uri);
+extern void storage_finish_upload(Upload *upload);
+
+/* The URIs of the objects that match, in order.  A "*" stands for any text, slashes included. */
+extern List *storage_list(const Storage *storage, const char *pattern);
+
+/* For cleaning up: an object that is gone already is fine, and a failure is only a warning. */
+extern void storage_delete(const Storage *storage, const char *uri);
+
+#endif
