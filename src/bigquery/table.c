@@ -71,7 +71,7 @@ fetch_columns(const BigQueryTable *table)
 }
 
 void
-bigquery_table_open(BigQueryTable *table, const Sink *sink, RowSchema *schema)
+bigquery_table_open(BigQueryTable *table, Sink *sink, RowSchema *schema)
 {
 	LogicalType *existing;
 
@@ -88,11 +88,11 @@ bigquery_table_open(BigQueryTable *table, const Sink *sink, RowSchema *schema)
 		return;
 
 	sink_check_may_create(sink);
-	table->to_create = net_json_own(
+	table->resource = net_json_own(
 		json_pack("{s:{s:s, s:s, s:s}, s:{s:O}}", "tableReference", "projectId", table->project,
 				  "datasetId", table->dataset, "tableId", text_to_utf8(table->id), "schema",
 				  "fields", bigquery_fields_to_json(table->plan->table)));
-	bigquery_layout_apply(table->layout, table->plan, table->to_create);
+	bigquery_layout_apply(table->layout, table->plan, table->resource);
 }
 
 /* Looks first, since the right to create datasets is often withheld. */
@@ -138,14 +138,14 @@ bigquery_table_ensure(BigQueryTable *table)
 {
 	HttpReply *reply;
 
-	if (table->to_create == NULL)
+	if (table->resource == NULL)
 		return;
 	ensure_dataset(table);
 	reply = bigquery_call(table->client, "POST", psprintf("/datasets/%s/tables", table->dataset),
-						  table->to_create);
+						  table->resource);
 	if (bigquery_failed_with(reply, "duplicate"))
 		check_created_alike(table);
 	else if (!bigquery_succeeded(reply))
 		bigquery_raise(reply, "create BigQuery table", table->name, "bigquery.tables.create");
-	table->to_create = NULL;
+	table->resource = NULL;
 }

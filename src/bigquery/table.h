@@ -1,6 +1,8 @@
 /*
  * table.h
  *		The table that a sink writes to, by whichever method.
+ *
+ * In MODE_CHANGES that is the log, "<table_id>__changes", and "<table_id>" is a view of it.
  */
 #ifndef RIVET_BIGQUERY_TABLE_H
 #define RIVET_BIGQUERY_TABLE_H
@@ -15,26 +17,74 @@ typedef struct BigQueryTable
 	Server *server;
 	const char *project;
 	const char *dataset;
+	const char *given_id;
+	const BigQueryLayout *layout;
+	bool marks_deletes;
+
+	/* Of the table that takes the rows: bigquery_table_open() turns them to a log's. */
 	const char *id;
 	const char *name; /* "project.dataset.id" */
-	const BigQueryLayout *layout;
 
 	/* From bigquery_table_open(). */
+	const Sink *sink;
 	BigQueryClient *client;
 	const char *path; /* for bigquery_request() */
 	RowPlan *plan;
-	json_t *to_create; /* its resource, while the table is missing */
+
+	/*
+	 * Its REST resource, with "schema", "timePartitioning", "rangePartitioning" and "clustering".
+	 * While the table is missing, the one that will create it.
+	 */
+	json_t *resource;
+	bool is_new;			   /* it was missing, so this run creates it */
+	bool has_rows;			   /* when it was opened, counting streamed ones */
+	const char *creation_time; /* tells it from another of its name; NULL while it is missing */
+
+	/* What bigquery_table_ensure() has to do, and when it last changed the columns. */
+	MemoryContext context;
+	bool is_ensured;
+	List *alterations;
+	struct BigQueryView *view;
+	int64 altered_at;
 } BigQueryTable;
 
 extern BigQueryTable *bigquery_table_define(Server *server, Config *config);
 
-/* Plans the columns for the table as it is, or as it will be.  Changes nothing in BigQuery. */
-extern void bigquery_table_open(BigQueryTable *table, const Sink *sink, RowSchema *schema);
+/* Sets `client`, for a commit() that runs without open().  Uses no network. */
+extern void bigquery_table_connect(BigQueryTable *table);
 
 /*
- * Creates the table and its dataset, if missing.  Call it as late as possible: a run that fails on
- * its first rows then leaves no table whose types stand in the way of the remedy.
+ * Plans the columns for the table as it will be.  Changes nothing in BigQuery.  Sets the sink's
+ * target_is_new, and updates its memo as row/evolve.h says.
+ */
+extern void bigquery_table_open(BigQueryTable *table, Sink *sink, RowSchema *schema);
+
+/*
+ * Creates or alters the table, its dataset and its view, as far as needed.  Call it before rows are
+ * sent, and in prepare() even if there were none, but as late as possible: a run that fails on its
+ * first rows then leaves no table whose types stand in the way of the remedy.
  */
 extern void bigquery_table_ensure(BigQueryTable *table);
+
+/* Whether this run changed the columns so lately that streaming may not know of it yet. */
+extern bool bigquery_table_is_settling(const BigQueryTable *table);
+
+/* Where its jobs run, in UTF-8, after bigquery_table_ensure(); NULL if nothing says. */
+extern const char *bigquery_table_location(const BigQueryTable *table);
+
+/* For bigquery_request(): the path of a table in the same dataset. */
+extern char *bigquery_table_path(const BigQueryTable *table, const char *id);
+
+/* The resource of a table or view in the same dataset, or NULL if there is none. */
+extern json_t *bigquery_table_fetch(const BigQueryTable *table, const char *id);
+
+/*
+ * Ensures the table, and creates an empty one beside it with the same columns, partitioning and
+ * clustering, which expires by itself after a week.  Returns its ID, which is random.
+ */
+extern char *bigquery_staging_create(BigQueryTable *table);
+
+/* Needs only bigquery_table_connect().  A missing table is no failure, and a refusal a warning. */
+extern void bigquery_staging_drop(const BigQueryTable *table, const char *id);
 
 #endif

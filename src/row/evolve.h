@@ -1,0 +1,43 @@
+/*
+ * evolve.h
+ *		What a change of the source's columns means for a target.
+ *
+ * A target may differ from its source on purpose, and then each value is converted exactly.  So
+ * only a difference from the source's earlier columns counts as a change.  Those are kept in the
+ * sink's memo, which is a row/state.h object, under the key "columns".
+ */
+#ifndef RIVET_EVOLVE_H
+#define RIVET_EVOLVE_H
+
+#include "row/plan.h"
+#include "row/sink.h"
+
+typedef enum AlterationKind
+{
+	ALTER_ADD,
+	ALTER_RELAX, /* let it hold NULL */
+	ALTER_WIDEN,
+} AlterationKind;
+
+typedef struct Alteration
+{
+	AlterationKind kind;
+	List *path; /* of LogicalType, as they will be: the column, and any fields down to this one */
+} Alteration;
+
+/*
+ * row_plan() for the table as it will be once the sink has made the `alterations`, which it must
+ * do before it sends a row.  `existing` may be NULL.  Raises an error for a change that the target
+ * cannot follow.  Updates sink->memo.
+ */
+extern RowPlan *evolve_plan(Sink *sink, RowSchema *schema, const LogicalType *existing,
+							const TypeSystem *system, const char *target, List **alterations);
+
+/*
+ * The same for files, which each have their own columns.  If files of earlier runs will stay
+ * beside the new ones, a column may change only in ways that let them be read together.
+ */
+extern RowPlan *evolve_plan_files(Sink *sink, RowSchema *schema, const TypeSystem *system,
+								  bool earlier_files_stay);
+
+#endif
