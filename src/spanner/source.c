@@ -207,7 +207,7 @@ open_rows(const SpannerSource *source, const SpannerRows *rows, const SpannerSta
 {
 	SpannerParam *value;
 
-	if (!names_bookmark(source->base.spec, source->dialect))
+	if (rows->cursor == NULL || !names_bookmark(source->base.spec, source->dialect))
 		return spanner_stream_open(source->client, statement, NULL, metadata);
 	if (cursor_lower_bound(rows->cursor) == NULL)
 		ereport(ERROR, errcode(ERRCODE_UNDEFINED_PARAMETER),

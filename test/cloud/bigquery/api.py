@@ -1,4 +1,4 @@
-"""The conventions of BigQuery's REST API: paths, request bodies and errors."""
+"""The conventions of BigQuery's REST API: paths and request bodies."""
 
 import json
 from typing import Any
@@ -9,24 +9,6 @@ from ..service import Request
 PROJECT_PATH = "/bigquery/v2/projects/{project}"
 DATASET_PATH = PROJECT_PATH + "/datasets/{dataset}"
 TABLE_PATH = DATASET_PATH + "/tables/{table}"
-
-_REASONS = {
-    400: "invalid",
-    401: "authError",
-    403: "accessDenied",
-    404: "notFound",
-    409: "duplicate",
-    412: "conditionNotMet",
-    429: "rateLimitExceeded",
-    500: "internalError",
-    501: "notImplemented",
-}
-
-
-def error_body(failure: Fail) -> dict[str, Any]:
-    reason = failure.reason or _REASONS.get(int(failure.status), "backendError")
-    error = {"reason": reason, "domain": "global", "message": failure.message}
-    return {"error": {"code": failure.status, "message": failure.message, "errors": [error]}}
 
 
 def require(condition: object, message: str) -> None:

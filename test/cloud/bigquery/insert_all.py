@@ -136,6 +136,7 @@ def _store(table: Table, row: Row, insert_id: str | None, window: float) -> None
             return
         table.insert_ids[insert_id] = now
     table.rows.append(row)
+    table.streamed_rows += 1
 
 
 ROUTES = [Route("insertAll", "POST", TABLE_PATH + "/insertAll", insert_all)]

@@ -28,7 +28,16 @@ def patch_dataset(bigquery: "BigQuery", request: Request, **path: str) -> Reply:
 
 
 def get_table(bigquery: "BigQuery", _: Request, **path: str) -> Reply:
-    return Reply(bigquery.store.table(**path).resource)
+    table = bigquery.store.table(**path)
+    # Rows from insertAll stay in the streaming buffer, which numRows does not count.
+    buffer = {"streamingBuffer": {"estimatedRows": str(table.streamed_rows)}} if table.streamed_rows else {}
+    return Reply(table.resource | {"numRows": str(max(len(table.rows) - table.streamed_rows, 0))} | buffer)
+
+
+def delete_table(bigquery: "BigQuery", _: Request, project: str, dataset: str, table: str) -> Reply:
+    bigquery.store.table(project, dataset, table)
+    del bigquery.store.dataset(project, dataset).tables[table]
+    return Reply(status=204)
 
 
 def insert_table(bigquery: "BigQuery", request: Request, project: str, dataset: str) -> Reply:
@@ -52,5 +61,6 @@ ROUTES = [
     Route("datasets.patch", "PATCH", DATASET_PATH, patch_dataset),
     Route("tables.get", "GET", TABLE_PATH, get_table),
     Route("tables.insert", "POST", DATASET_PATH + "/tables", insert_table),
+    Route("tables.delete", "DELETE", TABLE_PATH, delete_table),
     Route("tables.patch", "PATCH", TABLE_PATH, patch_table),
 ]

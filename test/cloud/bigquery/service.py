@@ -5,10 +5,13 @@ from typing import Any
 
 from ..auth import GoogleApi, GoogleAuth
 from ..faults import Fail
+from ..google_errors import error_body
 from ..rest import RestService
 from ..service import Request
+from ..storage import Storage
 from ..tls import Identity
-from . import api, insert_all, resources
+from ..uploads import Uploads
+from . import insert_all, jobs, resources
 from .schema import Field
 from .store import Store, Table
 
@@ -22,10 +25,15 @@ class BigQuery(RestService, GoogleApi):
         assert bigquery.table("shop", "orders").rows == [{"id": 3, "tags": ["a"]}]
         assert len(bigquery.calls("insertAll")[0].json["rows"]) == 1
 
-    Calls are named "insertAll", and "datasets." or "tables." with "get", "insert" or "patch".
+    Calls are named "insertAll"; "datasets." or "tables." with "get", "insert", "patch" or "delete"; "jobs." with
+    "insert", "get", "cancel", "query" or "getQueryResults"; and "upload." with "begin", "put" or "cancel".
+    `jobs` holds each job by its id, `uploads` the direct uploads, and `storage` is Cloud Storage.
     Settings, besides those of every Service:
 
     - `metadata_delay`: seconds until insertAll sees a new table (notFound) or a new column.
+    - `job_polls`: how often a job must be asked for before it runs; with 0 it runs as it is inserted.
+    - `hold_jobs`: no job runs until `release_jobs()`.
+    - `rows_lost_by_loads`: each load job succeeds without so many of its rows.
     - `deduplication_seconds`: how long an insertId is remembered.
     """
 
@@ -43,10 +51,21 @@ class BigQuery(RestService, GoogleApi):
         self.metadata_delay = 0.0
         self.deduplication_seconds = 60.0
         self.row_faults: list[insert_all.RowFault] = []
-        super().__init__([*resources.ROUTES, *insert_all.ROUTES], tls)
+        self.jobs: dict[str, jobs.Job] = {}
+        self.job_faults: list[jobs.JobFault] = []
+        self.job_polls = 1
+        self.hold_jobs = False
+        self.rows_lost_by_loads = 0
+        self.uploads = Uploads()
+        self.storage = Storage(auth, tls)
+        super().__init__([*resources.ROUTES, *insert_all.ROUTES, *jobs.ROUTES], tls)
+
+    def stop(self) -> None:
+        self.storage.stop()
+        super().stop()
 
     def server_options(self) -> dict[str, str]:
-        return {"project_id": self.project} | super().server_options()
+        return {"project_id": self.project, "storage_endpoint": self.storage.url} | super().server_options()
 
     def table(self, dataset: str, table: str) -> Table:
         return self.store.table(self.project, dataset, table)
@@ -73,12 +92,34 @@ class BigQuery(RestService, GoogleApi):
         self.row_faults.append(insert_all.RowFault(where, reason, times))
         return self.row_faults[-1]
 
+    def fail_jobs(
+        self, reason: str, message: str = "scripted failure", kind: str | None = None, nth: int = 1, times: float = 1
+    ) -> jobs.JobFault:
+        """End `times` jobs of a kind ("load", "copy" or "query") with this errorResult, from the `nth` on."""
+        self.job_faults.append(jobs.JobFault(reason, message, kind, nth - 1, times))
+        return self.job_faults[-1]
+
+    def release_jobs(self) -> None:
+        """Run every job that has not ended, as the service would with nobody asking."""
+        with self.lock:
+            self.hold_jobs = False
+            for job in self.jobs.values():
+                job.polls = max(job.polls, self.job_polls)
+                jobs.advance(self, job)
+
+    def query(self, sql: str) -> list[dict[str, Any]]:
+        """The rows of a statement, such as a SELECT from a view. `queries.py` says what it knows."""
+        from . import queries
+
+        with self.lock:
+            return queries.run(self, sql).rows
+
     def _admit(self, request: Request) -> None:
-        if self.auth:
+        if self.auth and "upload_id" not in request.query:
             self.auth.verify(request, "bigquery")
 
     def _error_body(self, failure: Fail) -> Any:
-        return api.error_body(failure)
+        return error_body(failure)
 
 
 def _field(name: str, kind: str, mode: str = "NULLABLE") -> Field:

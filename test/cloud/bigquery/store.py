@@ -23,6 +23,11 @@ class Table:
     insert_ids: dict[str, float] = field(default_factory=dict)
     # Each schema that the table has had, with the monotonic time when it was set.
     schemas: list[tuple[float, list[schema.Field]]] = field(default_factory=list)
+    # A test's own marks, which only WRITE_TRUNCATE and LOAD DATA OVERWRITE remove.
+    row_access_policies: list[str] = field(default_factory=list)
+    # What jobs have used of the table's daily quota.
+    partition_changes: int = 0
+    streamed_rows: int = 0
 
     @property
     def fields(self) -> list[schema.Field]:
@@ -38,6 +43,11 @@ class Table:
 
     def column(self, name: str) -> list[Any]:
         return [row[name] for row in self.rows]
+
+    def replace_schema(self, fields: list[schema.Field]) -> None:
+        """As a job may, and a patch may not."""
+        self.resource = self.resource | {"schema": {"fields": fields}, "etag": secrets.token_urlsafe(16)}
+        self.schemas.append((time.monotonic(), fields))
 
     def update(self, changes: dict[str, Any]) -> None:
         resource = self.resource | changes | {"etag": secrets.token_urlsafe(16)}
