@@ -75,7 +75,8 @@ def test_statements_and_views(service, client):
     client.copy_table("d.t", "d.u").result()
     with pytest.raises(exceptions.BadRequest, match="too few"):
         client.query(
-            "BEGIN TRANSACTION; TRUNCATE TABLE d.u; ASSERT (SELECT COUNT(*) FROM d.t) = 3 AS 'too few'; COMMIT TRANSACTION"
+            "BEGIN TRANSACTION; TRUNCATE TABLE d.u;"
+            "ASSERT (SELECT COUNT(*) FROM d.t) = 3 AS 'too few'; COMMIT TRANSACTION"
         ).result(job_retry=None)
 
     view = google.Table(f"{service.project}.d.v")

@@ -1,7 +1,7 @@
-"""An independent BigQuery emulator, read through Google's own client."""
+"""Independent emulators of BigQuery and Cloud Storage, read through Google's own client."""
 
 import os
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from google.auth.credentials import AnonymousCredentials
@@ -14,11 +14,12 @@ PROJECT = "test-project"
 
 
 class BigQueryEmulator:
-    def __init__(self, port, grpc_port, storage):
+    def __init__(self, port, grpc_port, storage, storage_port):
         self.endpoint = f"http://{LOOPBACK}:{port}"
         self.write_endpoint = f"http://{LOOPBACK}:{grpc_port}"
+        self.storage_endpoint = f"http://{LOOPBACK}:{storage_port}"
         self.storage = storage
-        """The emulator reads gs://bucket/name from the file `storage`/bucket/name."""
+        """Both emulators keep gs://bucket/name in the file `storage`/bucket/name. Only "bucket" exists."""
         self.client = bigquery.Client(PROJECT, AnonymousCredentials(), client_options={"api_endpoint": self.endpoint})
 
 
@@ -30,13 +31,18 @@ def run_bigquery_emulator(directory):
     command = [venv / "bin/python", "-I", Path(__file__).with_name("serve_bigquery.py"), f"--host={LOOPBACK}"]
     command += [f"--port={port}", f"--grpc-port={grpc_port}", f"--project={PROJECT}", f"--data-dir={directory}/data"]
     environment = {"PATH": os.defpath, "HOME": str(directory), "TZ": "UTC", "GCS_LOCAL_ROOT": str(storage)}
-    with start_server(
-        command, directory / "server.log", lambda: is_listening(port), env=environment, cwd=directory
-    ) as process:
-        try:
-            yield BigQueryEmulator(port, grpc_port, storage)
-        finally:
-            process.kill()
+    storage_port = free_port()
+    storage_command = [venv / "bin/python", "-Im", "gcp_storage_emulator", "start", f"--host={LOOPBACK}"]
+    storage_command += [f"--port={storage_port}", "--default-bucket=bucket"]
+    environment |= {"STORAGE_BASE": str(directory), "STORAGE_DIR": storage.name}
+
+    def serve(command, port, log):
+        return start_server(command, directory / log, lambda: is_listening(port), env=environment, cwd=directory)
+
+    with ExitStack() as stack:
+        for arguments in [(storage_command, storage_port, "storage.log"), (command, port, "server.log")]:
+            stack.callback(stack.enter_context(serve(*arguments)).kill)
+        yield BigQueryEmulator(port, grpc_port, storage, storage_port)
 
 
 class BigQueryDataset:
@@ -54,8 +60,8 @@ class BigQueryDataset:
     def create_server(self, db, name="bigquery", **options):
         """Make the foreign server in `db`, with a user mapping, and return its name."""
         endpoints = {"endpoint": self.emulator.endpoint, "write_endpoint": self.emulator.write_endpoint}
-        unused = {"storage_endpoint": DEAD_ENDPOINT, "token_endpoint": DEAD_ENDPOINT}
-        options = {"project_id": PROJECT} | endpoints | unused | options
+        endpoints |= {"storage_endpoint": self.emulator.storage_endpoint, "token_endpoint": DEAD_ENDPOINT}
+        options = {"project_id": PROJECT} | endpoints | options
         return db.create_server(name, "rivet_bigquery", options, {"auth": "none"})
 
     def query(self, sql):
