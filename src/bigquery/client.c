@@ -11,16 +11,8 @@
 
 #define DEFAULT_ENDPOINT "https://bigquery.googleapis.com"
 
-typedef struct Reason
-{
-	const char *name;
-	bool transient;
-	int sqlstate;
-	const char *hint;
-} Reason;
-
 /* For any other reason, and for a proxy's reply that has none, the status decides. */
-static const Reason reasons[] = {
+static const BigQueryReason reasons[] = {
 	{"backendError", true, ERRCODE_CONNECTION_FAILURE, "Run the job again later."},
 	{"internalError", true, ERRCODE_CONNECTION_FAILURE, "Run the job again later."},
 	{"tableUnavailable", true, ERRCODE_OBJECT_IN_USE, "Run the job again later."},
@@ -39,8 +31,8 @@ bigquery_client_create(Server *server, const char *project)
 
 	client->endpoint = endpoint_of_server(server, "endpoint", DEFAULT_ENDPOINT);
 	client->tokens = google_auth_tokens(server);
-	client->project_path =
-		psprintf("/bigquery/v2/projects/%s", endpoint_escape(text_to_utf8(project)));
+	client->project = text_to_utf8(project);
+	client->project_path = psprintf("/bigquery/v2/projects/%s", endpoint_escape(client->project));
 	return client;
 }
 
@@ -86,8 +78,8 @@ error_of(const HttpReply *reply)
 	return json_object_get(net_json_parse(reply->body, reply->size), "error");
 }
 
-static const char *
-reason_of(const HttpReply *reply)
+const char *
+bigquery_reply_reason(const HttpReply *reply)
 {
 	const json_t *first = json_array_get(json_object_get(error_of(reply), "errors"), 0);
 	const char *reason = net_json_string(first, "reason");
@@ -95,23 +87,40 @@ reason_of(const HttpReply *reply)
 	return reason != NULL ? reason : "";
 }
 
-static Reason
-classify(const HttpReply *reply)
+char *
+bigquery_reply_detail(const char *service, const HttpReply *reply)
 {
-	const char *name = reason_of(reply);
+	const char *reason = bigquery_reply_reason(reply);
+	const char *message = net_json_string(error_of(reply), "message");
 
+	return psprintf("%s answered with status %d%s: %s", service, reply->status,
+					*reason != '\0' ? psprintf(" (%s)", remote_cstring(reason)) : "",
+					message != NULL ? remote_cstring(message)
+									: remote_text(reply->body, reply->size));
+}
+
+BigQueryReason
+bigquery_reason(const char *name, int status)
+{
 	for (size_t i = 0; i < lengthof(reasons); i++)
 	{
 		if (strcmp(reasons[i].name, name) == 0)
 			return reasons[i];
 	}
-	return (Reason){name, http_status_is_transient(reply), http_sqlstate(reply->status)};
+	return (BigQueryReason){name, http_status_is_transient(&(HttpReply){.status = status}),
+							http_sqlstate(status)};
+}
+
+static BigQueryReason
+classify(const HttpReply *reply)
+{
+	return bigquery_reason(bigquery_reply_reason(reply), reply->status);
 }
 
 bool
 bigquery_failed_with(const HttpReply *reply, const char *reason)
 {
-	return strcmp(reason_of(reply), reason) == 0;
+	return strcmp(bigquery_reply_reason(reply), reason) == 0;
 }
 
 bool
@@ -124,8 +133,7 @@ void
 bigquery_raise(const HttpReply *reply, const char *action, const char *object,
 			   const char *permission)
 {
-	Reason reason = classify(reply);
-	const char *message = net_json_string(error_of(reply), "message");
+	BigQueryReason reason = classify(reply);
 
 	if (strcmp(reason.name, "accessDenied") == 0)
 		reason.hint = psprintf("The account in the user mapping needs the permission %s, which the "
@@ -135,9 +143,6 @@ bigquery_raise(const HttpReply *reply, const char *action, const char *object,
 		reason.hint = "Check the credentials in the user mapping.";
 
 	ereport(ERROR, errcode(reason.sqlstate), errmsg("could not %s \"%s\"", action, object),
-			errdetail("BigQuery answered with status %d%s: %s", reply->status,
-					  *reason.name != '\0' ? psprintf(" (%s)", remote_cstring(reason.name)) : "",
-					  message != NULL ? remote_cstring(message)
-									  : remote_text(reply->body, reply->size)),
+			errdetail_internal("%s", bigquery_reply_detail("BigQuery", reply)),
 			reason.hint != NULL ? errhint("%s", reason.hint) : 0);
 }

@@ -11,8 +11,18 @@ typedef struct BigQueryClient
 {
 	const Endpoint *endpoint;
 	TokenSource *tokens;
+	const char *project;	  /* in UTF-8 */
 	const char *project_path; /* the start of every path */
 } BigQueryClient;
+
+/* What a reason in one of BigQuery's errors means. */
+typedef struct BigQueryReason
+{
+	const char *name;
+	bool transient;
+	int sqlstate;
+	const char *hint; /* or NULL */
+} BigQueryReason;
 
 /* Uses no network. */
 extern BigQueryClient *bigquery_client_create(Server *server, const char *project);
@@ -28,6 +38,13 @@ extern HttpReply *bigquery_call(const BigQueryClient *client, const char *method
 extern bool bigquery_succeeded(const HttpReply *reply);
 extern bool bigquery_failed_with(const HttpReply *reply, const char *reason);
 extern bool bigquery_is_transient(const HttpReply *reply);
+
+/* For a reason that is not known here, the status decides. */
+extern BigQueryReason bigquery_reason(const char *name, int status);
+
+/* What a failed reply from any of Google's JSON APIs says.  The detail is for errdetail. */
+extern const char *bigquery_reply_reason(const HttpReply *reply);
+extern char *bigquery_reply_detail(const char *service, const HttpReply *reply);
 
 /* Raises 'could not <action> "<object>"', with BigQuery's words.  `permission` is what it needs. */
 extern void bigquery_raise(const HttpReply *reply, const char *action, const char *object,

@@ -22,8 +22,9 @@ extern void upload_turn(Upload *upload);
 
 typedef struct UploadTarget
 {
-	HttpRequest opening; /* asks for a session; what it points to must outlive the upload */
+	HttpRequest opening; /* asks for a session, has is_transient, and outlives the upload */
 	const char *name;	 /* for messages */
+	const void *owner;	 /* comes back in the result */
 	bool checksum;
 
 	/* Raises the error for a refusal that comes before upload_finish(). */
@@ -33,7 +34,10 @@ typedef struct UploadTarget
 typedef struct UploadResult
 {
 	const HttpReply *reply; /* the resource, or a refusal */
+	bool repeated;			/* an earlier request may have completed the upload */
+	bool lost;				/* the service no longer knows the upload */
 	const char *name;
+	const void *owner;
 	int64 size;
 	const char *crc32c; /* in base64, if the target asked for it */
 } UploadResult;
@@ -43,5 +47,8 @@ extern Upload *upload_start(const UploadTarget *target);
 
 /* Sends the last chunk, and frees the upload. */
 extern UploadResult upload_finish(Upload *upload);
+
+/* The error for a lost upload, for ThrowErrorData(). */
+extern ErrorData *upload_loss(const char *service, const char *name, const HttpReply *reply);
 
 #endif

@@ -302,14 +302,22 @@ http_end(HttpCall *call)
 }
 
 HttpReply *
+http_reply_copy(const HttpReply *reply)
+{
+	HttpReply *copy = palloc(sizeof(HttpReply));
+
+	*copy = *reply;
+	copy->body = memcpy(palloc(reply->size + 1), reply->body, reply->size + 1);
+	copy->headers = pstrdup(reply->headers);
+	return copy;
+}
+
+HttpReply *
 http_perform(const HttpRequest *request)
 {
 	HttpCall *call = http_start(request);
-	HttpReply *reply = palloc(sizeof(HttpReply));
+	HttpReply *reply = http_reply_copy(http_wait(call));
 
-	*reply = *http_wait(call);
-	reply->body = memcpy(palloc(reply->size + 1), reply->body, reply->size + 1);
-	reply->headers = pstrdup(reply->headers);
 	http_end(call);
 	return reply;
 }

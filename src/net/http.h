@@ -64,6 +64,9 @@ extern const HttpReply *http_wait(HttpCall *call);
 /* Frees the call and its reply, abandoning it if it is still in flight. */
 extern void http_end(HttpCall *call);
 
+/* A reply that outlives its call, in the current memory context. */
+extern HttpReply *http_reply_copy(const HttpReply *reply);
+
 /* Starts, waits and ends. The reply is in the current memory context. */
 extern HttpReply *http_perform(const HttpRequest *request);
 
