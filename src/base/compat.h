@@ -1,16 +1,22 @@
 /*
  * compat.h
- *		Differences between PostgreSQL's major versions, resolved to the newest spelling.
+ *		Differences between PostgreSQL's major versions.
+ *
+ * What an older version lacks is defined here under its newer name.  What has changed its arguments
+ * is a compat_ macro, which needs the same headers as the function that it calls.
  */
 #ifndef RIVET_COMPAT_H
 #define RIVET_COMPAT_H
 
-#if PG_VERSION_NUM < 180000
-#define pg_noreturn __attribute__((noreturn))
-#endif
+#if PG_VERSION_NUM >= 160000
+#include "varatt.h"
 
-#if PG_VERSION_NUM < 160000
-
+#define compat_new_permissions(entry) ((entry)->perminfoindex = 1, makeNode(RTEPermissionInfo))
+#define compat_check_permissions(entry, permissions)                                               \
+	ExecCheckPermissions(list_make1(entry), list_make1(permissions), false)
+#define compat_insert_index_tuples(result, slot, estate)                                           \
+	ExecInsertIndexTuples(result, slot, estate, false, false, NULL, NIL, false)
+#else
 #include "catalog/pg_foreign_server.h"
 #include "catalog/pg_proc.h"
 #include "utils/acl.h"
@@ -23,15 +29,53 @@ object_aclcheck(Oid classid, Oid objectid, Oid roleid, AclMode mode)
 										  : pg_foreign_server_aclcheck(objectid, roleid, mode);
 }
 
-#else
-#include "varatt.h"
+#define pgstat_get_local_beentry_by_index pgstat_fetch_stat_local_beentry
+#define RTEPermissionInfo RangeTblEntry
+#define compat_new_permissions(entry) (entry)
+#define compat_check_permissions(entry, permissions) ExecCheckRTPerms(list_make1(entry), false)
+#define compat_insert_index_tuples(result, slot, estate)                                           \
+	ExecInsertIndexTuples(result, slot, estate, false, false, NULL, NIL)
 #endif
 
-/* A wait event set that its caller frees. */
-#if PG_VERSION_NUM < 170000
-#define compat_wait_event_set(size) CreateWaitEventSet(CurrentMemoryContext, size)
-#else
+/* The caller frees a wait event set.  A lock's holder is known by its virtual xid. */
+#if PG_VERSION_NUM >= 170000
 #define compat_wait_event_set(size) CreateWaitEventSet(NULL, size)
+#define compat_lock_is_held(tag, mode) LockHeldByMe(tag, mode, false)
+#define compat_lock_holder_process(lock) ((lock)->vxid.procNumber)
+#define compat_lock_holder_xid(lock) ((lock)->vxid.localTransactionId)
+#define compat_json_lexer(text, length)                                                            \
+	makeJsonLexContextCstringLen(NULL, text, length, PG_UTF8, false)
+#else
+#define TransamVariables ShmemVariableCache
+#define INVALID_PROC_NUMBER InvalidBackendId
+#define compat_wait_event_set(size) CreateWaitEventSet(CurrentMemoryContext, size)
+#define compat_lock_is_held(tag, mode) LockHeldByMe(tag, mode)
+#define compat_lock_holder_process(lock) ((lock)->backend)
+#define compat_lock_holder_xid(lock) ((lock)->lxid)
+#define compat_json_lexer(text, length) makeJsonLexContextCstringLen(text, length, PG_UTF8, false)
+#endif
+
+#if PG_VERSION_NUM >= 180000
+#define compat_executor_run(query) ExecutorRun(query, ForwardScanDirection, 0)
+#define compat_index_beginscan(heap, index, snapshot, nkeys)                                       \
+	index_beginscan(heap, index, snapshot, NULL, nkeys, 0)
+#else
+#define pg_noreturn __attribute__((noreturn))
+#define compat_executor_run(query) ExecutorRun(query, ForwardScanDirection, 0, true)
+#define compat_index_beginscan(heap, index, snapshot, nkeys)                                       \
+	index_beginscan(heap, index, snapshot, nkeys, 0)
+#endif
+
+/* For a statement on one table. */
+#if PG_VERSION_NUM >= 180000
+#define compat_init_range_table(estate, entry, permissions)                                        \
+	ExecInitRangeTable(estate, list_make1(entry), list_make1(permissions), bms_make_singleton(1))
+#elif PG_VERSION_NUM >= 160000
+#define compat_init_range_table(estate, entry, permissions)                                        \
+	ExecInitRangeTable(estate, list_make1(entry), list_make1(permissions))
+#else
+#define compat_init_range_table(estate, entry, permissions)                                        \
+	ExecInitRangeTable(estate, list_make1(entry))
 #endif
 
 #endif

@@ -13,6 +13,8 @@
 #include "nodes/pg_list.h"
 #include "utils/jsonb.h"
 
+#include "base/compat.h"
+
 typedef struct Config Config;
 
 /* `path` names the object in messages: "sink", "source.replication". */
@@ -63,11 +65,10 @@ extern List *config_open_list(const JsonbValue *value, const char *path);
 extern char *config_path(const Config *config, const char *key);
 
 /* Raises 'invalid value for "sink.key"'.  Both texts are sentences; the hint may be NULL. */
-extern void config_reject(const Config *config, const char *key, const char *detail,
-						  const char *hint) pg_attribute_noreturn();
+pg_noreturn extern void config_reject(const Config *config, const char *key, const char *detail,
+									  const char *hint);
 
 /* Raises 'missing key "sink.key"'. */
-extern void config_missing(const Config *config, const char *key, const char *hint)
-	pg_attribute_noreturn();
+pg_noreturn extern void config_missing(const Config *config, const char *key, const char *hint);
 
 #endif

@@ -5,6 +5,7 @@
 #ifndef RIVET_BIGQUERY_CLIENT_H
 #define RIVET_BIGQUERY_CLIENT_H
 
+#include "base/compat.h"
 #include "net/json.h"
 
 typedef struct BigQueryClient
@@ -47,7 +48,7 @@ extern const char *bigquery_reply_reason(const HttpReply *reply);
 extern char *bigquery_reply_detail(const char *service, const HttpReply *reply);
 
 /* Raises 'could not <action> "<object>"', with BigQuery's words.  `permission` is what it needs. */
-extern void bigquery_raise(const HttpReply *reply, const char *action, const char *object,
-						   const char *permission) pg_attribute_noreturn();
+pg_noreturn extern void bigquery_raise(const HttpReply *reply, const char *action,
+									   const char *object, const char *permission);
 
 #endif

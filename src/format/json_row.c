@@ -240,7 +240,7 @@ append_base64(StringInfo out, Span bytes)
 	char *at = json_room(out, length + 2);
 
 	*at++ = '"';
-	at += pg_b64_encode(bytes.data, bytes.length, at, length);
+	at += pg_b64_encode((const void *) bytes.data, bytes.length, at, length);
 	*at++ = '"';
 	json_advance(out, at);
 }

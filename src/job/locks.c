@@ -14,6 +14,7 @@
 #include "utils/array.h"
 #include "utils/fmgrprotos.h"
 
+#include "base/compat.h"
 #include "job/locks.h"
 
 typedef enum LockKind
@@ -53,7 +54,7 @@ lock_job_is_held(const char *job)
 {
 	LOCKTAG tag = job_tag(job);
 
-	return LockHeldByMe(&tag, ExclusiveLock);
+	return compat_lock_is_held(&tag, ExclusiveLock);
 }
 
 void

@@ -6,11 +6,11 @@
 #include "lib/stringinfo.h"
 #include "utils/formatting.h"
 
+#include "base/compat.h"
 #include "base/text.h"
 #include "net/endpoint.h"
 
-static void refuse(const char *option, const char *detail, const char *hint)
-	pg_attribute_noreturn();
+pg_noreturn static void refuse(const char *option, const char *detail, const char *hint);
 
 /* The value is not shown, since a URL can hold a password. */
 static void

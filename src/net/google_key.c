@@ -22,7 +22,7 @@
 /* Google refuses a JWT from the future, so allow for a clock that runs a little fast. */
 #define JWT_BACKDATING 10
 
-static void refuse(const char *origin, const char *detail) pg_attribute_noreturn();
+pg_noreturn static void refuse(const char *origin, const char *detail);
 
 static void
 refuse(const char *origin, const char *detail)

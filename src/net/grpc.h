@@ -20,6 +20,7 @@
 #include "lib/ilist.h"
 #include "nodes/pg_list.h"
 
+#include "base/compat.h"
 #include "net/endpoint.h"
 #include "net/proto.h"
 #include "net/retry.h"
@@ -160,7 +161,7 @@ extern bool grpc_retry(GrpcChannel *channel, const GrpcStatus *status, Retry *re
  * Raises an error with your message, the status as its SQLSTATE and detail, and your hint (may be
  * NULL). Network failures bring a hint of their own.
  */
-extern void grpc_raise(const GrpcChannel *channel, const GrpcStatus *status, const char *message,
-					   const char *hint) pg_attribute_noreturn();
+pg_noreturn extern void grpc_raise(const GrpcChannel *channel, const GrpcStatus *status,
+								   const char *message, const char *hint);
 
 #endif

@@ -70,11 +70,12 @@ heap_writer_begin(const Target *target, bool is_new)
 	EState *estate = CreateExecutorState();
 	MemoryContext caller = MemoryContextSwitchTo(estate->es_query_cxt);
 	HeapWriter *writer = palloc0(sizeof(HeapWriter));
+	TargetRights rights = target_check_rights(target, ACL_INSERT);
 
 	writer->target = target;
 	writer->estate = estate;
 	writer->result = makeNode(ResultRelInfo);
-	ExecInitRangeTable(estate, target_check_rights(target, ACL_INSERT));
+	compat_init_range_table(estate, rights.entry, rights.permissions);
 	ExecInitResultRelation(estate, writer->result, 1);
 	ExecOpenIndices(writer->result, false);
 	estate->es_output_cid = GetCurrentCommandId(true);
@@ -105,8 +106,7 @@ flush(HeapWriter *writer)
 		if (writer->result->ri_NumIndices > 0)
 		{
 			writer->indexing = i;
-			ExecInsertIndexTuples(writer->result, writer->slots[i], writer->estate, false, false,
-								  NULL, NIL);
+			compat_insert_index_tuples(writer->result, writer->slots[i], writer->estate);
 			ResetPerTupleExprContext(writer->estate);
 		}
 		ExecClearTuple(writer->slots[i]);

@@ -20,6 +20,7 @@
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
+#include "base/compat.h"
 #include "postgres/moment.h"
 
 #define AWAIT_MS 1000
@@ -51,13 +52,15 @@ list_writers(bool *has_prepared)
 	for (int i = 0; i < locks->nelements; i++)
 	{
 		const LockInstanceData *lock = &locks->locks[i];
+		int process = compat_lock_holder_process(lock);
 		const char *writer;
 
 		if (!is_write_lock(lock))
 			continue;
 		*has_prepared |= lock->pid == 0;
-		writer = lock->backend == InvalidBackendId ? RECOVERED_WRITER
-												   : psprintf(" %d/%u ", lock->backend, lock->lxid);
+		writer = process == INVALID_PROC_NUMBER
+					 ? RECOVERED_WRITER
+					 : psprintf(" %d/%u ", process, compat_lock_holder_xid(lock));
 		if (strstr(writers.data, writer) == NULL)
 			appendStringInfoString(&writers, writer);
 	}
@@ -74,7 +77,7 @@ oldest_transaction_start(void)
 	pgstat_clear_backend_activity_snapshot();
 	for (int i = 1; i <= pgstat_fetch_stat_numbackends(); i++)
 	{
-		const PgBackendStatus *backend = pgstat_fetch_stat_beentry(i);
+		const PgBackendStatus *backend = &pgstat_get_local_beentry_by_index(i)->backendStatus;
 
 		if (backend->st_databaseid == MyDatabaseId && backend->st_procpid != MyProcPid &&
 			backend->st_backendType != B_AUTOVAC_WORKER && backend->st_xact_start_timestamp != 0)
@@ -90,7 +93,7 @@ transactions_ended(void)
 	uint64 count;
 
 	LWLockAcquire(ProcArrayLock, LW_SHARED);
-	count = ShmemVariableCache->xactCompletionCount;
+	count = TransamVariables->xactCompletionCount;
 	LWLockRelease(ProcArrayLock);
 	return count;
 }

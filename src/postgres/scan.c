@@ -9,6 +9,7 @@
 #include "tcop/tcopprot.h"
 #include "utils/snapmgr.h"
 
+#include "base/compat.h"
 #include "postgres/scan.h"
 
 typedef struct ScanReceiver
@@ -88,7 +89,7 @@ scan_execute(const char *sql, Snapshot snapshot, ScanCallback callback, void *ar
 	query = CreateQueryDesc(pg_plan_query(scan_analyze(sql), sql, 0, NULL), sql,
 							GetActiveSnapshot(), InvalidSnapshot, &receiver.base, NULL, NULL, 0);
 	ExecutorStart(query, 0);
-	ExecutorRun(query, ForwardScanDirection, 0, true);
+	compat_executor_run(query);
 	ExecutorFinish(query);
 	ExecutorEnd(query);
 	FreeQueryDesc(query);

@@ -394,38 +394,39 @@ target_column_can_change(const Target *target, int index)
 											  ObjectIdGetDatum(type->btree_opintype)));
 }
 
-List *
+TargetRights
 target_check_rights(const Target *target, AclMode rights)
 {
 	RangeTblEntry *entry = makeNode(RangeTblEntry);
-	List *range_table = list_make1(entry);
+	RTEPermissionInfo *needs = compat_new_permissions(entry);
 
 	entry->rtekind = RTE_RELATION;
 	entry->relid = target->relid;
 	entry->relkind = get_rel_relkind(target->relid);
 	entry->rellockmode = RowExclusiveLock;
-	entry->requiredPerms = rights;
+	needs->relid = target->relid;
+	needs->requiredPerms = rights;
 	for (int i = 0; i < target->schema->ncolumns; i++)
 	{
 		int member = target->attnums[i] - FirstLowInvalidHeapAttributeNumber;
 
-		entry->insertedCols = bms_add_member(entry->insertedCols, member);
+		needs->insertedCols = bms_add_member(needs->insertedCols, member);
 		if (rights & ACL_SELECT)
-			entry->selectedCols = bms_add_member(entry->selectedCols, member);
+			needs->selectedCols = bms_add_member(needs->selectedCols, member);
 		if ((rights & ACL_UPDATE) && target_column_can_change(target, i))
-			entry->updatedCols = bms_add_member(entry->updatedCols, member);
+			needs->updatedCols = bms_add_member(needs->updatedCols, member);
 	}
-	if (entry->updatedCols == NULL)
-		entry->requiredPerms &= ~ACL_UPDATE;
+	if (needs->updatedCols == NULL)
+		needs->requiredPerms &= ~ACL_UPDATE;
 
-	if (!ExecCheckRTPerms(range_table, false))
+	if (!compat_check_permissions(entry, needs))
 		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
 				errmsg("permission denied for target %s", target->name),
 				errhint("GRANT %sINSERT%s%s ON %s TO %s;", rights & ACL_SELECT ? "SELECT, " : "",
-						entry->requiredPerms & ACL_UPDATE ? ", UPDATE" : "",
+						needs->requiredPerms & ACL_UPDATE ? ", UPDATE" : "",
 						rights & ACL_DELETE ? ", DELETE" : "", target->name,
 						quote_identifier(GetUserNameFromId(GetUserId(), false))));
-	return range_table;
+	return (TargetRights){entry, needs};
 }
 
 bool

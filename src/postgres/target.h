@@ -49,8 +49,15 @@ extern void target_check_key(const Target *target);
 /* Whether the column can differ between rows with equal keys, as 1.0 does from 1.00. */
 extern bool target_column_can_change(const Target *target, int index);
 
-/* Refuses the current user if it lacks `rights` on the written columns.  Returns a range table. */
-extern List *target_check_rights(const Target *target, AclMode rights);
+/* What the executor needs to know of them. */
+typedef struct TargetRights
+{
+	RangeTblEntry *entry;
+	RTEPermissionInfo *permissions;
+} TargetRights;
+
+/* Refuses the current user if it lacks `rights` on the written columns. */
+extern TargetRights target_check_rights(const Target *target, AclMode rights);
 
 extern bool target_has_more_rows(const Target *target, int64 count);
 

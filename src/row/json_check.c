@@ -25,8 +25,7 @@ typedef struct Scan
 bool
 json_is_well_formed(Span utf8)
 {
-	JsonLexContext *lexer =
-		makeJsonLexContextCstringLen(unconstify(char *, utf8.data), utf8.length, PG_UTF8, false);
+	JsonLexContext *lexer = compat_json_lexer(unconstify(char *, utf8.data), utf8.length);
 
 	return pg_parse_json(lexer, &nullSemAction) == JSON_SUCCESS;
 }

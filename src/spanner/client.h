@@ -7,6 +7,7 @@
 
 #include "datatype/timestamp.h"
 
+#include "base/compat.h"
 #include "base/server.h"
 #include "net/grpc.h"
 #include "spanner/spanner.pb-c.h"
@@ -72,7 +73,6 @@ extern void spanner_client_note_transaction(SpannerClient *client, Wire message)
  */
 extern bool spanner_client_drop_lost_session(SpannerClient *client, const GrpcStatus *status);
 
-extern void spanner_client_raise(const SpannerClient *client, const GrpcStatus *status)
-	pg_attribute_noreturn();
+pg_noreturn extern void spanner_client_raise(const SpannerClient *client, const GrpcStatus *status);
 
 #endif

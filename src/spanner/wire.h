@@ -9,6 +9,8 @@
 
 #include "port/pg_bswap.h"
 
+#include "base/compat.h"
+
 /* Of types and of lists.  Spanner itself allows 15 levels of structs. */
 #define WIRE_MAX_DEPTH 64
 
@@ -43,7 +45,7 @@ typedef struct SpannerValue
 } SpannerValue;
 
 /* `problem` is a sentence. */
-extern void wire_malformed(const char *problem) pg_attribute_noreturn();
+pg_noreturn extern void wire_malformed(const char *problem);
 
 extern uint64 wire_long_varint(Wire *wire);
 
