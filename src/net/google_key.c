@@ -9,6 +9,7 @@
 #include "common/base64.h"
 #include "storage/fd.h"
 
+#include "base/compat.h"
 #include "net/endpoint.h"
 #include "net/google_key.h"
 #include "net/json.h"
@@ -142,7 +143,7 @@ base64url(const void *data, size_t size)
 	int capacity = pg_b64_enc_len((int) size);
 	char *text = palloc0(capacity + 1);
 
-	pg_b64_encode(data, (int) size, text, capacity);
+	pg_b64_encode((const void *) data, (int) size, text, capacity);
 	text[strcspn(text, "=")] = '\0';
 	for (char *c = text; (c = strpbrk(c, "+/")) != NULL;)
 		*c = *c == '+' ? '-' : '_';

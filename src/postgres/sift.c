@@ -153,7 +153,7 @@ sift_rows(const Target *target, Stage *rows, Stage *changed, Stage *missing)
 	Snapshot snapshot = RegisterSnapshot(GetTransactionSnapshot());
 	Lookup lookup = {
 		.target = target,
-		.scan = index_beginscan(table, index, snapshot, target->schema->nkeys, 0),
+		.scan = compat_index_beginscan(table, index, snapshot, target->schema->nkeys),
 		.stored = table_slot_create(table, NULL),
 		.blocks = RelationGetNumberOfBlocks(table),
 	};
