@@ -6,21 +6,16 @@
 
 #include "miscadmin.h"
 
-#include "base/text.h"
 #include "bigquery/names.h"
 #include "bigquery/schema.h"
+#include "row/type_names.h"
 
 #define NUMERIC_PRECISION 38
 #define NUMERIC_SCALE 9
 #define BIGNUMERIC_PRECISION 76
 #define BIGNUMERIC_SCALE 38
 
-/* A type's first entry is the name that we use.  Users may also write PostgreSQL's names. */
-static const struct
-{
-	const char *name;
-	LogicalType type;
-} type_names[] = {
+static const NamedType type_names[] = {
 	{"STRING", {LOGICAL_STRING}},
 	{"BYTES", {LOGICAL_BYTES}},
 	{"BOOL", {LOGICAL_BOOL}},
@@ -36,70 +31,19 @@ static const struct
 	{"INTERVAL", {LOGICAL_INTERVAL}},
 	{"GEOGRAPHY", {LOGICAL_GEOGRAPHY}},
 	{"RECORD", {LOGICAL_STRUCT}},
-	{"STRUCT", {LOGICAL_STRUCT}},
-	{"BOOLEAN", {LOGICAL_BOOL}},
-	{"INTEGER", {LOGICAL_INT64}},
-	{"INT", {LOGICAL_INT64}},
-	{"BIGINT", {LOGICAL_INT64}},
-	{"FLOAT", {LOGICAL_FLOAT64}},
-	{"DECIMAL", {LOGICAL_DECIMAL, NUMERIC_PRECISION, NUMERIC_SCALE}},
-	{"BIGDECIMAL", {LOGICAL_DECIMAL, BIGNUMERIC_PRECISION, BIGNUMERIC_SCALE}},
-	{"TEXT", {LOGICAL_STRING}},
-	{"BYTEA", {LOGICAL_BYTES}},
-	{"JSONB", {LOGICAL_JSON}},
-	{"TIMESTAMPTZ", {LOGICAL_TIMESTAMP}},
+	{NULL},
 };
-
-static LogicalType *
-type_named(const char *name)
-{
-	LogicalType *type = logical_type(LOGICAL_UNSUPPORTED);
-
-	for (size_t i = 0; i < lengthof(type_names); i++)
-	{
-		if (pg_strcasecmp(type_names[i].name, name) == 0)
-			*type = type_names[i].type;
-	}
-	return type;
-}
 
 static const char *
 type_name(const LogicalType *type)
 {
-	if (type->kind == LOGICAL_LIST)
-		return psprintf("ARRAY<%s>", type_name(linitial(type->members)));
-	for (size_t i = 0; i < lengthof(type_names); i++)
-	{
-		const LogicalType *named = &type_names[i].type;
-
-		if (named->kind == type->kind && type->scale <= named->scale &&
-			type->precision - type->scale <= named->precision - named->scale)
-			return type_names[i].name;
-	}
-	return "a type that rivet does not write";
+	return type_names_print(type_names, &bigquery_types, type);
 }
 
 static LogicalType *
 parse_type(const char *text, const char *column)
 {
-	char *name = text_trim(text);
-	size_t length = strlen(name);
-	size_t opening = strlen("ARRAY<");
-	bool is_list = pg_strncasecmp(name, "ARRAY<", opening) == 0 && name[length - 1] == '>';
-	LogicalType *type;
-	List *choices = NIL;
-
-	if (is_list)
-		name = text_trim(pnstrdup(name + opening, length - opening - 1));
-	type = type_named(name);
-	if (type->kind != LOGICAL_UNSUPPORTED && type->kind != LOGICAL_STRUCT)
-		return is_list ? logical_list_of(type) : type;
-
-	for (int i = 0; type_names[i].type.kind != LOGICAL_STRUCT; i++)
-		choices = lappend(choices, unconstify(char *, type_names[i].name));
-	ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT),
-			errmsg("\"%s\" is not a BigQuery type that column \"%s\" can be given", text, column),
-			errhint_nearest(name, lappend(choices, "ARRAY<type>"), "types"));
+	return type_names_parse(type_names, &bigquery_types, text, column);
 }
 
 void
@@ -168,7 +112,7 @@ field_from_json(const json_t *json)
 	if (name == NULL || type_text == NULL)
 		ereport(ERROR, errcode(ERRCODE_PROTOCOL_VIOLATION),
 				errmsg("BigQuery described a column without its name or type"));
-	type = type_named(type_text);
+	type = type_names_find(type_names, type_text);
 	type->max_length = field_number(json, "maxLength");
 	if (type->kind == LOGICAL_STRUCT)
 		type = bigquery_fields_from_json(json_object_get(json, "fields"));

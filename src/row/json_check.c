@@ -56,10 +56,14 @@ is_64_bit_integer(const char *number)
 const ValueFault *
 json_check_number(Span number, const TypeSystem *system)
 {
-	char *text = pnstrdup(number.data, number.length);
+	char *text;
 	double value;
-	bool exact = is_64_bit_integer(text) || digits_fit_double(text, &value);
+	bool exact;
 
+	if (system->keeps_json_text)
+		return NULL;
+	text = pnstrdup(number.data, number.length);
+	exact = is_64_bit_integer(text) || digits_fit_double(text, &value);
 	pfree(text);
 	if (exact)
 		return NULL;
@@ -170,6 +174,8 @@ check_keys(Scan *scan, int first)
 	size_t count = (scan->keys.len - first) / sizeof(Span);
 
 	scan->keys.len = first;
+	if (scan->system->keeps_json_text)
+		return NULL;
 	qsort(keys, count, sizeof(Span), compare_keys);
 	for (size_t i = 1; i < count; i++)
 	{

@@ -41,7 +41,8 @@ decimal_type(int integer_digits, int scale, const TypeSystem *system)
 {
 	LogicalType *type = logical_type(LOGICAL_STRING);
 
-	if (integer_digits <= system->max_integer_digits && scale <= system->max_scale)
+	if (integer_digits <= system->max_integer_digits && scale <= system->max_scale &&
+		(system->max_precision == 0 || integer_digits + scale <= system->max_precision))
 		*type = (LogicalType){LOGICAL_DECIMAL, .precision = integer_digits + scale, .scale = scale};
 	return type;
 }

@@ -54,8 +54,11 @@ typedef struct TypeSystem
 	int max_interval_years;
 	int max_integer_digits; /* of a decimal */
 	int max_scale;
+	int max_precision; /* if the two together have a limit of their own; else 0 */
 	int max_struct_depth;
 	int max_json_depth;
+	bool keeps_json_text; /* and so every digit, and repeated keys */
+	bool has_list_nulls;  /* a list can be NULL, and so can its elements */
 
 	/* All names are in UTF-8.  Two that fold to the same text are one name to the service. */
 	const char *(*field_name)(const char *source_name);

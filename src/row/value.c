@@ -299,7 +299,7 @@ read_list(const ValuePlan *plan, Datum datum, Value *value)
 	if (ARR_NDIM(array) > 1)
 		return FAULT(plan, ARRAY_SUBSCRIPT_ERROR, JSON,
 					 "The array has %d dimensions, and %s allows one.", ARR_NDIM(array), service);
-	if (array_contains_nulls(array))
+	if (!plan->system->has_list_nulls && array_contains_nulls(array))
 		return FAULT(plan, NULL_VALUE_NOT_ALLOWED, JSON, "%s cannot store NULL in an array.",
 					 service);
 	value->items = datum_elements(plan->source, array);
@@ -321,7 +321,7 @@ value_check_null(const ValuePlan *plan)
 										"Supply a value, or let the target's column hold NULL."};
 	ValueFault *fault;
 
-	if (plan->type->kind != LOGICAL_LIST)
+	if (plan->type->kind != LOGICAL_LIST || plan->system->has_list_nulls)
 		return plan->type->required ? &required : NULL;
 	fault = palloc(sizeof(ValueFault));
 	*fault = (ValueFault){

@@ -21,7 +21,7 @@ typedef union Value
 	int32 days;		  /* DATE: since 1970 */
 	int64 micros;	  /* TIME: since midnight.  DATETIME and TIMESTAMP: since 1970 */
 	Span bytes;		  /* BYTES; and in UTF-8 STRING, JSON, GEOGRAPHY and INTERVAL (Y-M D H:M:S.F) */
-	DatumItems items; /* LIST, which has no NULL; STRUCT, by each member's `index` */
+	DatumItems items; /* LIST; STRUCT, by each member's `index` */
 } Value;
 
 typedef struct ValuePlan ValuePlan;
