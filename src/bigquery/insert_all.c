@@ -15,6 +15,7 @@
 #include "bigquery/schema.h"
 #include "format/json_row.h"
 #include "net/loop.h"
+#include "row/changes.h"
 #include "row/json_text.h"
 
 /* BigQuery's limits, with "10 MB" read as the smaller number. */
@@ -203,6 +204,20 @@ append_insert_id(const ValuePlan *plan, const Row *row, StringInfo out)
 	json_append_string(out, value.bytes);
 }
 
+/* A column's value would let BigQuery take a newer version of a row for a repeat, and drop it. */
+static void
+append_change_id(const Row *row, StringInfo out)
+{
+	Span position = datum_bytes(row->values[CHANGES_POS]);
+	char sequence[MAXINT8LEN + 1];
+
+	json_append_literal(out, ",\"insertId\":\"");
+	appendBinaryStringInfo(out, position.data, position.length);
+	json_append_char(out, '-');
+	appendBinaryStringInfo(out, sequence, pg_lltoa(DatumGetInt64(row->values[CHANGES_SEQ]), sequence));
+	json_append_char(out, '"');
+}
+
 /* Sends the batch without its last entry, which does not fit, and begins the next with that. */
 static pg_noinline void
 carry_over(InsertAll *self, int start, int length)
@@ -232,7 +247,9 @@ insert_all_write(Sink *sink, const Row *row)
 	start = body->len;
 	json_append_literal(body, "{\"json\":");
 	json_encode_row(self->encoder, row, body);
-	if (self->id_plan != NULL)
+	if (sink->mode == MODE_CHANGES)
+		append_change_id(row, body);
+	else if (self->id_plan != NULL)
 		append_insert_id(self->id_plan, row, body);
 	json_append_char(body, '}');
 	length = body->len - start;
@@ -277,8 +294,8 @@ any_busy(const InsertAll *self)
 	return false;
 }
 
-static char *
-insert_all_prepare(Sink *sink)
+static void
+insert_all_flush(Sink *sink)
 {
 	InsertAll *self = (InsertAll *) sink;
 
@@ -286,6 +303,12 @@ insert_all_prepare(Sink *sink)
 	bigquery_table_ensure(self->table);
 	for (int64 next = tend_batches(self); any_busy(self); next = tend_batches(self))
 		loop_wait(next);
+}
+
+static char *
+insert_all_prepare(Sink *sink)
+{
+	insert_all_flush(sink);
 	return NULL;
 }
 
@@ -327,12 +350,13 @@ insert_all_open(Sink *sink, RowSchema *schema)
 
 static const SinkOps insert_all_ops = {
 	.name = "BigQuery's \"insert_all\" method",
-	.modes = MODE_BIT(MODE_APPEND),
+	.modes = MODE_BIT(MODE_APPEND) | MODE_BIT(MODE_CHANGES),
 	.keyed_mode = MODE_APPEND,
 	.check_type = bigquery_check_type,
 	.open = insert_all_open,
 	.write = insert_all_write,
 	.end_page = insert_all_end_page,
+	.flush = insert_all_flush,
 	.prepare = insert_all_prepare,
 };
 

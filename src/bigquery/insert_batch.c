@@ -44,6 +44,13 @@ batch_close(Batch *batch)
 	appendStringInfoString(&batch->body, BATCH_CLOSING);
 }
 
+/* We send only columns that the table has, but streaming learns of a new one late. */
+static bool
+names_unknown_column(const RowError *error)
+{
+	return strstr(error->message, "no such field") != NULL;
+}
+
 static Verdict
 judge(const RowError *error)
 {
@@ -57,9 +64,7 @@ judge(const RowError *error)
 		if (strcmp(error->reason, transient[i]) == 0)
 			return VERDICT_TRANSIENT;
 	}
-
-	/* We send only columns that the table has, but streaming learns of a new one late. */
-	return strstr(error->message, "no such field") != NULL ? VERDICT_TRANSIENT : VERDICT_REFUSED;
+	return names_unknown_column(error) ? VERDICT_TRANSIENT : VERDICT_REFUSED;
 }
 
 static const char *
@@ -200,6 +205,8 @@ batch_settle(Batch *batch, const HttpReply *reply, const BigQueryTable *table)
 	/* Some rows were stored, so the rest have a full set of tries. */
 	if (memchr(listed, false, count) != NULL)
 		batch->retry = (Retry){0};
+	if (names_unknown_column(&worst) && bigquery_table_is_settling(table))
+		batch->retry.spent = 0;
 	delay = judge(&worst) == VERDICT_REFUSED ? -1 : retry_next_delay(&batch->retry, 0, false);
 	if (delay < 0)
 		raise_row_error(batch, &worst, table);

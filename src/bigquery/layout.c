@@ -198,3 +198,19 @@ bigquery_layout_apply(const BigQueryLayout *layout, const RowPlan *plan, json_t 
 	if (layout->cluster_columns != NIL)
 		json_object_set_new(table, "clustering", json_pack("{s:O}", "fields", fields));
 }
+
+void
+bigquery_layout_cluster_on_key(const RowPlan *plan, json_t *table)
+{
+	json_t *fields = net_json_own(json_array());
+
+	for (int i = 0; i < plan->schema->nkeys && json_array_size(fields) < MAX_CLUSTER_COLUMNS; i++)
+	{
+		const ValuePlan *column = list_nth(plan->columns, plan->schema->keys[i]);
+
+		if ((CLUSTER_KINDS & (1 << column->type->kind)) != 0)
+			json_array_append_new(fields, json_string(column->type->name));
+	}
+	if (json_array_size(fields) > 0)
+		json_object_set_new(table, "clustering", json_pack("{s:O}", "fields", fields));
+}

@@ -4,11 +4,29 @@
  */
 #include "postgres.h"
 
+#include <time.h>
+
 #include "base/text.h"
+#include "bigquery/alter.h"
+#include "bigquery/job.h"
 #include "bigquery/names.h"
 #include "bigquery/schema.h"
-#include "bigquery/table.h"
+#include "bigquery/view.h"
+#include "format/change_view.h"
+#include "net/loop.h"
 #include "net/remote.h"
+#include "row/changes.h"
+#include "row/evolve.h"
+
+/* BigQuery speaks of "a few minutes". */
+#define SETTLING_MS (INT64CONST(5) * 60 * 1000)
+#define STAGING_SECONDS (INT64CONST(7) * 24 * 60 * 60)
+
+static char *
+name_in_dataset(const BigQueryTable *table, const char *id)
+{
+	return psprintf("%s.%s.%s", table->project, table->dataset, id);
+}
 
 BigQueryTable *
 bigquery_table_define(Server *server, Config *config)
@@ -18,8 +36,9 @@ bigquery_table_define(Server *server, Config *config)
 	table->server = server;
 	table->project = config_string(config, "project_id", server_option(server, "project_id"));
 	table->dataset = config_string(config, "dataset_id", NULL);
-	table->id = config_string(config, "table_id", NULL);
+	table->id = table->given_id = config_string(config, "table_id", NULL);
 	table->layout = bigquery_layout_define(config);
+	table->marks_deletes = change_view_marks_deletes(config);
 
 	if (table->project == NULL)
 		config_missing(config, "project_id", "Give it here, or as an option of the server.");
@@ -42,57 +61,132 @@ bigquery_table_define(Server *server, Config *config)
 			"and spaces.",
 			"The dataset goes in \"dataset_id\".");
 
-	table->name = psprintf("%s.%s.%s", table->project, table->dataset, table->id);
+	table->name = name_in_dataset(table, table->id);
 	return table;
 }
 
-/* The table's columns, or NULL if there is no such table. */
-static LogicalType *
-fetch_columns(const BigQueryTable *table)
+void
+bigquery_table_connect(BigQueryTable *table)
 {
-	HttpReply *reply = bigquery_call(table->client, "GET", table->path, NULL);
-	const json_t *resource;
-	const char *kind;
+	table->client = bigquery_client_create(table->server, table->project);
+}
+
+char *
+bigquery_table_path(const BigQueryTable *table, const char *id)
+{
+	return psprintf("/datasets/%s/tables/%s", table->dataset, endpoint_escape(text_to_utf8(id)));
+}
+
+json_t *
+bigquery_table_reference(const BigQueryTable *table, const char *id)
+{
+	return net_json_own(json_pack("{s:s, s:s, s:s}", "projectId", table->project, "datasetId",
+								  table->dataset, "tableId", text_to_utf8(id)));
+}
+
+char *
+bigquery_table_sql(const BigQueryTable *table, const char *id)
+{
+	return sql_quote_name(&sql_dialect_bigquery, text_to_utf8(name_in_dataset(table, id)));
+}
+
+json_t *
+bigquery_table_fetch(const BigQueryTable *table, const char *id)
+{
+	HttpReply *reply = bigquery_call(table->client, "GET", bigquery_table_path(table, id), NULL);
 
 	if (reply->status == 404)
 		return NULL;
 	if (!bigquery_succeeded(reply))
-		bigquery_raise(reply, "look up BigQuery table", table->name, "bigquery.tables.get");
+		bigquery_raise(reply, "look up BigQuery table", name_in_dataset(table, id),
+					   "bigquery.tables.get");
+	return net_json_reply("BigQuery", reply);
+}
 
-	resource = net_json_reply("BigQuery", reply);
-	kind = net_json_string(resource, "type");
+bool
+bigquery_table_create(const BigQueryTable *table, const json_t *resource, const char *name)
+{
+	HttpReply *reply = bigquery_call(table->client, "POST",
+									 psprintf("/datasets/%s/tables", table->dataset), resource);
+
+	if (!bigquery_succeeded(reply) && !bigquery_failed_with(reply, "duplicate"))
+		bigquery_raise(reply, "create BigQuery table", name, "bigquery.tables.create");
+	return bigquery_succeeded(reply);
+}
+
+/* Reads the table's resource.  Returns its columns, or NULL if there is no such table. */
+static LogicalType *
+fetch_columns(BigQueryTable *table)
+{
+	const char *kind;
+
+	table->resource = bigquery_table_fetch(table, table->id);
+	table->creation_time = net_json_string(table->resource, "creationTime");
+	if (table->resource == NULL)
+		return NULL;
+	kind = net_json_string(table->resource, "type");
 	if (kind != NULL && strcmp(kind, "TABLE") != 0)
 		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
 				errmsg("\"%s\" is not a table that takes rows", table->name),
 				errdetail("Its type in BigQuery is %s.", remote_cstring(kind)),
 				errhint("Choose another \"table_id\"."));
 	return bigquery_fields_from_json(
-		json_object_get(json_object_get(resource, "schema"), "fields"));
+		json_object_get(json_object_get(table->resource, "schema"), "fields"));
+}
+
+static void
+choose_name(BigQueryTable *table, const Sink *sink)
+{
+	bool is_log = sink->mode == MODE_CHANGES;
+
+	table->id = psprintf("%s%s", table->given_id, is_log ? CHANGES_SUFFIX : "");
+	table->name = name_in_dataset(table, table->id);
+	table->path = bigquery_table_path(table, table->id);
+	if (!bigquery_is_table_id(table->id))
+		ereport(ERROR, errcode(ERRCODE_NAME_TOO_LONG),
+				errmsg("\"table_id\" leaves no room for \"" CHANGES_SUFFIX "\""),
+				errhint("Choose a shorter one."));
+	if (table->marks_deletes && !is_log)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("\"deletes\": \"mark\" has no effect in mode \"%s\"",
+					   sink_mode_names[sink->mode]),
+				errhint("Remove it, or use \"mode\": \"changes\"."));
+}
+
+static void
+plan_creation(BigQueryTable *table)
+{
+	sink_check_may_create(table->sink);
+	table->resource = net_json_own(json_pack(
+		"{s:O, s:{s:O}}", "tableReference", bigquery_table_reference(table, table->id), "schema",
+		"fields", bigquery_fields_to_json(table->plan->table)));
+	if (table->sink->mode == MODE_CHANGES)
+		bigquery_layout_cluster_on_key(table->plan, table->resource);
+	bigquery_layout_apply(table->layout, table->plan, table->resource);
 }
 
 void
 bigquery_table_open(BigQueryTable *table, Sink *sink, RowSchema *schema)
 {
 	LogicalType *existing;
+	const char *rows;
 
-	if (schema->ncolumns == 0)
-		ereport(ERROR, errcode(ERRCODE_INVALID_TABLE_DEFINITION),
-				errmsg("the source has no columns to write to \"%s\"", table->name));
-
-	table->client = bigquery_client_create(table->server, table->project);
-	table->path = psprintf("/datasets/%s/tables/%s", table->dataset,
-						   endpoint_escape(text_to_utf8(table->id)));
+	table->sink = sink;
+	table->context = CurrentMemoryContext;
+	table->is_ensured = false;
+	choose_name(table, sink);
+	bigquery_table_connect(table);
 	existing = fetch_columns(table);
-	table->plan = row_plan(schema, existing, &bigquery_types, table->name);
-	if (existing != NULL)
-		return;
 
-	sink_check_may_create(sink);
-	table->resource = net_json_own(
-		json_pack("{s:{s:s, s:s, s:s}, s:{s:O}}", "tableReference", "projectId", table->project,
-				  "datasetId", table->dataset, "tableId", text_to_utf8(table->id), "schema",
-				  "fields", bigquery_fields_to_json(table->plan->table)));
-	bigquery_layout_apply(table->layout, table->plan, table->resource);
+	rows = net_json_string(table->resource, "numRows");
+	table->has_rows = (rows != NULL && strcmp(rows, "0") != 0) ||
+					  json_object_get(table->resource, "streamingBuffer") != NULL;
+	table->is_new = sink->target_is_new = existing == NULL;
+	table->plan =
+		evolve_plan(sink, schema, existing, &bigquery_types, table->name, &table->alterations);
+	if (table->is_new)
+		plan_creation(table);
+	table->view = sink->mode == MODE_CHANGES ? bigquery_view_plan(table) : NULL;
 }
 
 /* Looks first, since the right to create datasets is often withheld. */
@@ -118,15 +212,18 @@ ensure_dataset(const BigQueryTable *table)
 		bigquery_raise(reply, "create BigQuery dataset", name, "bigquery.datasets.create");
 }
 
-/* After our own earlier try, or a like job's, the table is the one that the rows were planned for.
- */
+/* If it exists after all, by our own earlier try or a like job's, it must suit the rows' plan. */
 static void
-check_created_alike(const BigQueryTable *table)
+create_table(BigQueryTable *table)
 {
-	const LogicalType *found = fetch_columns(table);
+	const LogicalType *found;
+	bool is_ours;
 
-	if (found == NULL ||
-		!json_equal(bigquery_fields_to_json(found), bigquery_fields_to_json(table->plan->table)))
+	ensure_dataset(table);
+	is_ours = bigquery_table_create(table, table->resource, table->name);
+	found = fetch_columns(table);
+	if (found == NULL || (!is_ours && !json_equal(bigquery_fields_to_json(found),
+												  bigquery_fields_to_json(table->plan->table))))
 		ereport(ERROR, errcode(ERRCODE_DUPLICATE_TABLE),
 				errmsg("BigQuery table \"%s\" was created with other columns during the run",
 					   table->name),
@@ -136,16 +233,70 @@ check_created_alike(const BigQueryTable *table)
 void
 bigquery_table_ensure(BigQueryTable *table)
 {
-	HttpReply *reply;
+	MemoryContext caller;
 
-	if (table->resource == NULL)
+	if (table->is_ensured)
 		return;
-	ensure_dataset(table);
-	reply = bigquery_call(table->client, "POST", psprintf("/datasets/%s/tables", table->dataset),
-						  table->resource);
-	if (bigquery_failed_with(reply, "duplicate"))
-		check_created_alike(table);
-	else if (!bigquery_succeeded(reply))
-		bigquery_raise(reply, "create BigQuery table", table->name, "bigquery.tables.create");
-	table->resource = NULL;
+	caller = MemoryContextSwitchTo(table->context);
+	if (table->is_new)
+		create_table(table);
+	else if (table->alterations != NIL)
+	{
+		bigquery_alter(table);
+		table->altered_at = loop_now();
+	}
+	if (table->view != NULL)
+		bigquery_view_apply(table, table->view);
+	table->is_ensured = true;
+	MemoryContextSwitchTo(caller);
+}
+
+bool
+bigquery_table_is_settling(const BigQueryTable *table)
+{
+	return table->altered_at != 0 && loop_now() - table->altered_at < SETTLING_MS;
+}
+
+const char *
+bigquery_table_location(const BigQueryTable *table)
+{
+	const char *location = net_json_string(table->resource, "location");
+
+	return location != NULL ? remote_cstring(location) : server_option(table->server, "location");
+}
+
+char *
+bigquery_staging_create(BigQueryTable *table)
+{
+	static const char *const shared[] = {"schema", "timePartitioning", "rangePartitioning",
+										 "clustering", "encryptionConfiguration"};
+	char *id = psprintf("_%s", bigquery_job_new_id());
+	json_t *resource = net_json_own(
+		json_pack("{s:O, s:s}", "tableReference", bigquery_table_reference(table, id),
+				  "expirationTime", psprintf(INT64_FORMAT "000", time(NULL) + STAGING_SECONDS)));
+
+	bigquery_table_ensure(table);
+	for (size_t i = 0; i < lengthof(shared); i++)
+	{
+		json_t *value = json_object_get(table->resource, shared[i]);
+
+		if (value != NULL)
+			json_object_set(resource, shared[i], value);
+	}
+
+	/* With this name, a duplicate is our own earlier try. */
+	bigquery_table_create(table, resource, name_in_dataset(table, id));
+	return id;
+}
+
+void
+bigquery_staging_drop(const BigQueryTable *table, const char *id)
+{
+	HttpReply *reply = bigquery_call(table->client, "DELETE", bigquery_table_path(table, id), NULL);
+
+	if (!bigquery_succeeded(reply) && reply->status != 404)
+		ereport(WARNING,
+				errmsg("could not drop BigQuery table \"%s\"", name_in_dataset(table, id)),
+				errdetail("BigQuery answered with status %d.  The table expires by itself.",
+						  reply->status));
 }

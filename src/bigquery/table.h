@@ -69,11 +69,19 @@ extern void bigquery_table_ensure(BigQueryTable *table);
 /* Whether this run changed the columns so lately that streaming may not know of it yet. */
 extern bool bigquery_table_is_settling(const BigQueryTable *table);
 
-/* Where its jobs run, in UTF-8, after bigquery_table_ensure(); NULL if nothing says. */
+/* Where its jobs run, after bigquery_table_ensure(); NULL if nothing says. */
 extern const char *bigquery_table_location(const BigQueryTable *table);
 
 /* For bigquery_request(): the path of a table in the same dataset. */
 extern char *bigquery_table_path(const BigQueryTable *table, const char *id);
+
+/* Its "tableReference", and its name in a statement. */
+extern json_t *bigquery_table_reference(const BigQueryTable *table, const char *id);
+extern char *bigquery_table_sql(const BigQueryTable *table, const char *id);
+
+/* Creates a table or view in the same dataset.  Returns false if its name is taken. */
+extern bool bigquery_table_create(const BigQueryTable *table, const json_t *resource,
+								  const char *name);
 
 /* The resource of a table or view in the same dataset, or NULL if there is none. */
 extern json_t *bigquery_table_fetch(const BigQueryTable *table, const char *id);

@@ -1,10 +1,6 @@
 /*
  * evolve.h
- *		What a change of the source's columns means for a target.
- *
- * A target may differ from its source on purpose, and then each value is converted exactly.  So
- * only a difference from the source's earlier columns counts as a change.  Those are kept in the
- * sink's memo, which is a row/state.h object, under the key "columns".
+ *		Planning for a target of logical types whose source may have changed; see row/drift.h.
  */
 #ifndef RIVET_EVOLVE_H
 #define RIVET_EVOLVE_H
@@ -23,6 +19,7 @@ typedef struct Alteration
 {
 	AlterationKind kind;
 	List *path; /* of LogicalType, as they will be: the column, and any fields down to this one */
+	const char *name; /* for messages: "address.zip" */
 } Alteration;
 
 /*

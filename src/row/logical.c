@@ -47,19 +47,29 @@ decimal_type(int integer_digits, int scale, const TypeSystem *system)
 	return type;
 }
 
+bool
+logical_numeric_limits(int32 typmod, int *integer_digits, int *scale)
+{
+	int declared_scale;
+
+	if (typmod < VARHDRSZ)
+		return false;
+
+	/* The scale has 11 bits and a sign, and may exceed the precision. */
+	declared_scale = (((typmod - VARHDRSZ) & 0x7FF) ^ 0x400) - 0x400;
+	*integer_digits = Max(((typmod - VARHDRSZ) >> 16) - declared_scale, 0);
+	*scale = Max(declared_scale, 0);
+	return true;
+}
+
 static LogicalType *
 numeric_type(int32 typmod, const TypeSystem *system)
 {
-	int precision;
-	int scale;
+	int integer_digits = system->max_integer_digits;
+	int scale = system->max_scale;
 
-	if (typmod < VARHDRSZ)
-		return decimal_type(system->max_integer_digits, system->max_scale, system);
-
-	/* The scale has 11 bits and a sign, and may exceed the precision. */
-	precision = (typmod - VARHDRSZ) >> 16;
-	scale = (((typmod - VARHDRSZ) & 0x7FF) ^ 0x400) - 0x400;
-	return decimal_type(Max(precision - scale, 0), Max(scale, 0), system);
+	logical_numeric_limits(typmod, &integer_digits, &scale);
+	return decimal_type(integer_digits, scale, system);
 }
 
 static LogicalType *

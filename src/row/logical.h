@@ -75,6 +75,9 @@ extern LogicalType *logical_list_of(LogicalType *element);
 /* The type that values take unless the job or the target chooses another. */
 extern LogicalType *logical_type_for(const DatumType *source, const TypeSystem *system);
 
+/* The digits of a numeric on each side of its point.  Sets neither if it has no limits. */
+extern bool logical_numeric_limits(int32 typmod, int *integer_digits, int *scale);
+
 /* The service's name for a column or an attribute, whose own name is in the server's encoding. */
 extern const char *logical_field_name(const char *source_name, const TypeSystem *system);
 

@@ -182,9 +182,8 @@ request_form(RowColumn *column, const LogicalType *type, bool is_key)
 	return source;
 }
 
-/* The field that the column would be in a new table. */
-static LogicalType *
-wanted_field(const RowColumn *column, const TypeSystem *system)
+LogicalType *
+row_wanted_field(const RowColumn *column, const TypeSystem *system)
 {
 	LogicalType *field = column->target_type != NULL
 							 ? system->parse_type(column->target_type, column->name)
@@ -226,7 +225,7 @@ row_plan(RowSchema *schema, const LogicalType *existing, const TypeSystem *syste
 	Matching matching;
 
 	for (int i = 0; i < schema->ncolumns; i++)
-		wanted->members = lappend(wanted->members, wanted_field(&schema->columns[i], system));
+		wanted->members = lappend(wanted->members, row_wanted_field(&schema->columns[i], system));
 	plan->schema = schema;
 	plan->table = existing != NULL ? existing : wanted;
 

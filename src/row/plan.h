@@ -22,4 +22,7 @@ typedef struct RowPlan
 extern RowPlan *row_plan(RowSchema *schema, const LogicalType *existing, const TypeSystem *system,
 						 const char *target);
 
+/* The field that the column would be in a new table. */
+extern LogicalType *row_wanted_field(const RowColumn *column, const TypeSystem *system);
+
 #endif

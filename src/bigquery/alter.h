@@ -1,0 +1,13 @@
+/*
+ * alter.h
+ *		Making a table's columns follow those of its source.
+ */
+#ifndef RIVET_BIGQUERY_ALTER_H
+#define RIVET_BIGQUERY_ALTER_H
+
+#include "bigquery/table.h"
+
+/* Makes the table's alterations, and reads its resource again. */
+extern void bigquery_alter(BigQueryTable *table);
+
+#endif
