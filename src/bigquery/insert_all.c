@@ -214,7 +214,8 @@ append_change_id(const Row *row, StringInfo out)
 	json_append_literal(out, ",\"insertId\":\"");
 	appendBinaryStringInfo(out, position.data, position.length);
 	json_append_char(out, '-');
-	appendBinaryStringInfo(out, sequence, pg_lltoa(DatumGetInt64(row->values[CHANGES_SEQ]), sequence));
+	appendBinaryStringInfo(out, sequence,
+						   pg_lltoa(DatumGetInt64(row->values[CHANGES_SEQ]), sequence));
 	json_append_char(out, '"');
 }
 

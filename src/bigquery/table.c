@@ -157,9 +157,9 @@ static void
 plan_creation(BigQueryTable *table)
 {
 	sink_check_may_create(table->sink);
-	table->resource = net_json_own(json_pack(
-		"{s:O, s:{s:O}}", "tableReference", bigquery_table_reference(table, table->id), "schema",
-		"fields", bigquery_fields_to_json(table->plan->table)));
+	table->resource = net_json_own(
+		json_pack("{s:O, s:{s:O}}", "tableReference", bigquery_table_reference(table, table->id),
+				  "schema", "fields", bigquery_fields_to_json(table->plan->table)));
 	if (table->sink->mode == MODE_CHANGES)
 		bigquery_layout_cluster_on_key(table->plan, table->resource);
 	bigquery_layout_apply(table->layout, table->plan, table->resource);
@@ -295,8 +295,7 @@ bigquery_staging_drop(const BigQueryTable *table, const char *id)
 	HttpReply *reply = bigquery_call(table->client, "DELETE", bigquery_table_path(table, id), NULL);
 
 	if (!bigquery_succeeded(reply) && reply->status != 404)
-		ereport(WARNING,
-				errmsg("could not drop BigQuery table \"%s\"", name_in_dataset(table, id)),
+		ereport(WARNING, errmsg("could not drop BigQuery table \"%s\"", name_in_dataset(table, id)),
 				errdetail("BigQuery answered with status %d.  The table expires by itself.",
 						  reply->status));
 }

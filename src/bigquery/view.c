@@ -62,9 +62,9 @@ bigquery_view_plan(const BigQueryTable *log)
 void
 bigquery_view_apply(const BigQueryTable *log, const BigQueryView *view)
 {
-	json_t *resource = net_json_own(
-		json_pack("{s:O, s:{s:s, s:b}}", "tableReference", bigquery_table_reference(log, log->given_id),
-				  "view", "query", view->sql, "useLegacySql", false));
+	json_t *resource = net_json_own(json_pack("{s:O, s:{s:s, s:b}}", "tableReference",
+											  bigquery_table_reference(log, log->given_id), "view",
+											  "query", view->sql, "useLegacySql", false));
 	const json_t *found = view->found;
 	HttpReply *reply;
 

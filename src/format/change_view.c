@@ -144,20 +144,19 @@ rows_in_force(const ChangeView *view)
 char *
 change_view_sql(const ChangeView *view)
 {
-	return psprintf(
-		SIGNATURE ", which overwrites any edit.\n"
-				  "SELECT %s%s\n"
-				  "FROM (\n"
-				  "  SELECT __log." OP ", %s\n"
-				  "  FROM %s AS __log\n"
-				  "%s\n"
-				  "  QUALIFY ROW_NUMBER() OVER (PARTITION BY %s\n"
-				  "    ORDER BY __log." POS " DESC, __log." SEQ " DESC) = 1\n"
-				  ") AS __latest%s",
-		column_list(view, "__latest"),
-		view->marks_deletes ? ", __latest." OP " = 'delete' AS " IS_DELETED_NAME : "",
-		column_list(view, "__log"), view->log, rows_in_force(view), key_list(view),
-		view->marks_deletes ? "" : "\nWHERE __latest." OP " <> 'delete'");
+	return psprintf(SIGNATURE ", which overwrites any edit.\n"
+							  "SELECT %s%s\n"
+							  "FROM (\n"
+							  "  SELECT __log." OP ", %s\n"
+							  "  FROM %s AS __log\n"
+							  "%s\n"
+							  "  QUALIFY ROW_NUMBER() OVER (PARTITION BY %s\n"
+							  "    ORDER BY __log." POS " DESC, __log." SEQ " DESC) = 1\n"
+							  ") AS __latest%s",
+					column_list(view, "__latest"),
+					view->marks_deletes ? ", __latest." OP " = 'delete' AS " IS_DELETED_NAME : "",
+					column_list(view, "__log"), view->log, rows_in_force(view), key_list(view),
+					view->marks_deletes ? "" : "\nWHERE __latest." OP " <> 'delete'");
 }
 
 bool

@@ -70,7 +70,9 @@ write_truncate(Outlet *outlet)
 		   outlet->delivery->schema->ncolumns - CHANGES_COLUMNS);
 	row->values[CHANGES_OP] = outlet->op_names[ROW_TRUNCATE];
 	row->values[CHANGES_SEQ] = Int64GetDatum(0);
+	row->is_marker = true;
 	outlet->sink->ops->write(outlet->sink, row);
+	row->is_marker = false;
 }
 
 static void

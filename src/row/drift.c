@@ -348,7 +348,8 @@ drift_report_added(const Sink *sink, const char *target, const char *name)
 {
 	ereport(NOTICE, errmsg("added column \"%s\" to \"%s\"", name, target),
 			sink->resuming ? errdetail("It is NULL in the rows that earlier runs delivered.") : 0,
-			sink->resuming ? errhint("If the source has values for those, copy them again after: %s",
-									 reset_call(sink))
-						   : 0);
+			sink->resuming
+				? errhint("If the source has values for those, copy them again after: %s",
+						  reset_call(sink))
+				: 0);
 }

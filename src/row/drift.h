@@ -15,8 +15,8 @@
 /* A PostgreSQL type without its domains, in a form that outlasts the type and the cluster. */
 typedef struct PlainType
 {
-	bool is_array;	  /* the rest is then about its element */
-	Oid typid;		  /* a built-in type; RECORDOID for any composite; else InvalidOid */
+	bool is_array; /* the rest is then about its element */
+	Oid typid;	   /* a built-in type; RECORDOID for any composite; else InvalidOid */
 	int32 typmod;
 	const char *name; /* "" for a built-in type */
 } PlainType;

@@ -213,6 +213,8 @@ row_describe(const RowSchema *schema, const Row *row)
 void
 row_reject_value(const RowSchema *schema, const Row *row, int column, const ValueFault *fault)
 {
+	if (row->is_marker)
+		return;
 	if (schema->columns[column].null_if_invalid)
 	{
 		run_totals.nulled_values++;

@@ -56,6 +56,9 @@ typedef struct Row
 
 	/* The bookmark will not cover it, so the next run yields it again. */
 	bool unsettled;
+
+	/* A "truncate" in a change log: its NULLs stand for no value, so none can be lost. */
+	bool is_marker;
 } Row;
 
 /* Why a value cannot arrive exactly.  Both texts are sentences. */
