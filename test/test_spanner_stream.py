@@ -8,7 +8,7 @@ from decimal import Decimal
 import pytest
 from google.cloud import spanner_v1
 from google.protobuf import json_format
-from hypothesis import given
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from cloud.faults import ALWAYS, Fail, Reset, Truncated
@@ -202,6 +202,52 @@ def test_newer_types(db, spanner):
     assert db.row("SELECT a, b = '10 mons 3 days -03:54:53.5' AS b, c, d, e::text, f FROM copy") == (
         (token, True, b"\x08\x01", 7, "NaN", Decimal("1.5e-40"))
     )
+
+
+SCALARS = st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False, allow_infinity=False) | TEXT
+DOCUMENTS = st.recursive(SCALARS, lambda inner: st.lists(inner) | st.dictionaries(TEXT, inner), max_leaves=30)
+ODD_JSON = [
+    *[
+        "-0",
+        "-0.00",
+        "1.50",
+        "1e3",
+        '{"a":1,"a":2}',
+        '"\\/\\b"',
+        '"\\u00e9"',
+        '"\\"',
+        '"\\x"',
+        '"',
+        "01",
+        "1.",
+        ".5",
+        "-",
+        "+1",
+        "1x",
+        "tru",
+        "nulll",
+        "NaN",
+    ],
+    *["[1,]", "[1 2]", "{1:2}", '{"a"}', '{"a":1,}', "{", "[", "", '"\t"', "[] []", "[" * 40 + "]" * 40],
+    json.dumps({str(-key): key for key in range(200)}),
+]
+
+
+@given(documents=st.lists(DOCUMENTS, max_size=20), indent=st.sampled_from([None, 1]))
+@example(documents=None, indent=None)
+@settings(max_examples=15)
+def test_documents_become_the_jsonb_that_postgres_makes(db, spanner, documents, indent):
+    texts = ODD_JSON if documents is None else [json.dumps(d, ensure_ascii=False, indent=indent) for d in documents]
+    spanner.script({"t": "STRING", "j": "JSON"}, [Part([part for text in texts for part in (text, text)])])
+    db.sql("""
+        DROP TABLE IF EXISTS copy;
+        CREATE OR REPLACE FUNCTION parse(text) RETURNS jsonb LANGUAGE plpgsql AS
+          'BEGIN RETURN $1::jsonb; EXCEPTION WHEN data_exception THEN RETURN NULL; END'
+    """)
+    sink = {"table": "copy", "mode": "append", "columns": {"j": {"invalid": "null"}}}
+    db.create_job("j", {"server": "shop", "query": "SELECT anything"}, sink)
+    assert db.run("j").rows_written == len(texts)
+    assert db.sql("SELECT t FROM copy WHERE (j, j::text) IS DISTINCT FROM (parse(t), parse(t)::text)") == []
 
 
 def test_unknown_type_is_named_and_can_be_left_out(db, spanner):

@@ -16,6 +16,7 @@
 
 #include "base/compat.h"
 #include "spanner/decode.h"
+#include "spanner/jsonb.h"
 #include "spanner/parse.h"
 #include "spanner/struct_json.h"
 
@@ -251,7 +252,7 @@ decode_json(const Decoder *decoder, const SpannerValue *value, Decoded *out)
 	if (value->kind != VALUE_STRING)
 		return &spanner_malformed_value;
 	fault = to_server_encoding(decoder, &text);
-	if (fault != NULL)
+	if (fault != NULL || (decoder->typid == JSONBOID && spanner_parse_jsonb(text, &out->datum)))
 		return fault;
 
 	PG_TRY();
