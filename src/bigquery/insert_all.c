@@ -334,7 +334,7 @@ insert_all_open(Sink *sink, RowSchema *schema)
 	self->context = CurrentMemoryContext;
 	self->request = bigquery_request(table->client, "POST", psprintf("%s/insertAll", table->path));
 	self->request.is_transient = is_transient;
-	self->encoder = json_encoder_create(table->plan, MAX_ROW_BYTES);
+	self->encoder = json_encoder_create(table->plan, MAX_ROW_BYTES, JSON_DOCUMENTS_QUOTED);
 	if (self->id_column != NULL)
 		self->id_plan = plan_insert_id(table->plan, self->id_column);
 	self->max_rows =

@@ -84,6 +84,14 @@ bigquery_table_reference(const BigQueryTable *table, const char *id)
 								  table->dataset, "tableId", text_to_utf8(id)));
 }
 
+json_t *
+bigquery_table_destination(const BigQueryTable *table, const char *id, const char *disposition)
+{
+	return net_json_own(json_pack("{s:O, s:s, s:s}", "destinationTable",
+								  bigquery_table_reference(table, id), "createDisposition",
+								  "CREATE_NEVER", "writeDisposition", disposition));
+}
+
 char *
 bigquery_table_sql(const BigQueryTable *table, const char *id)
 {
@@ -265,28 +273,38 @@ bigquery_table_location(const BigQueryTable *table)
 	return location != NULL ? remote_cstring(location) : server_option(table->server, "location");
 }
 
-char *
-bigquery_staging_create(BigQueryTable *table)
+const char *
+bigquery_table_partition_field(const BigQueryTable *table)
 {
-	static const char *const shared[] = {"schema", "timePartitioning", "rangePartitioning",
-										 "clustering", "encryptionConfiguration"};
-	char *id = psprintf("_%s", bigquery_job_new_id());
-	json_t *resource = net_json_own(
-		json_pack("{s:O, s:s}", "tableReference", bigquery_table_reference(table, id),
-				  "expirationTime", psprintf(INT64_FORMAT "000", time(NULL) + STAGING_SECONDS)));
+	const json_t *by_time = json_object_get(table->resource, "timePartitioning");
+
+	return net_json_string(
+		by_time != NULL ? by_time : json_object_get(table->resource, "rangePartitioning"), "field");
+}
+
+char *
+bigquery_staging_id(void)
+{
+	return psprintf("_%s", bigquery_job_new_id());
+}
+
+void
+bigquery_staging_create(BigQueryTable *table, const char *id)
+{
+	const char *field;
+	json_t *resource;
 
 	bigquery_table_ensure(table);
-	for (size_t i = 0; i < lengthof(shared); i++)
-	{
-		json_t *value = json_object_get(table->resource, shared[i]);
-
-		if (value != NULL)
-			json_object_set(resource, shared[i], value);
-	}
+	field = bigquery_table_partition_field(table);
+	resource = net_json_own(json_pack(
+		"{s:O, s:s, s:O, s:O*, s:o*}", "tableReference", bigquery_table_reference(table, id),
+		"expirationTime", psprintf(INT64_FORMAT "000", time(NULL) + STAGING_SECONDS), "schema",
+		json_object_get(table->resource, "schema"), "encryptionConfiguration",
+		json_object_get(table->resource, "encryptionConfiguration"), "clustering",
+		field != NULL ? json_pack("{s:[s]}", "fields", field) : NULL));
 
 	/* With this name, a duplicate is our own earlier try. */
 	bigquery_table_create(table, resource, name_in_dataset(table, id));
-	return id;
 }
 
 void

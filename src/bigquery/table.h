@@ -79,6 +79,10 @@ extern char *bigquery_table_path(const BigQueryTable *table, const char *id);
 extern json_t *bigquery_table_reference(const BigQueryTable *table, const char *id);
 extern char *bigquery_table_sql(const BigQueryTable *table, const char *id);
 
+/* The keys that make a load or query job write to it, with a "writeDisposition". */
+extern json_t *bigquery_table_destination(const BigQueryTable *table, const char *id,
+										  const char *disposition);
+
 /* Creates a table or view in the same dataset.  Returns false if its name is taken. */
 extern bool bigquery_table_create(const BigQueryTable *table, const json_t *resource,
 								  const char *name);
@@ -86,11 +90,18 @@ extern bool bigquery_table_create(const BigQueryTable *table, const json_t *reso
 /* The resource of a table or view in the same dataset, or NULL if there is none. */
 extern json_t *bigquery_table_fetch(const BigQueryTable *table, const char *id);
 
+/* The column that it is partitioned by, in UTF-8, or NULL. */
+extern const char *bigquery_table_partition_field(const BigQueryTable *table);
+
+/* A random ID for a staging table. */
+extern char *bigquery_staging_id(void);
+
 /*
- * Ensures the table, and creates an empty one beside it with the same columns, partitioning and
- * clustering, which expires by itself after a week.  Returns its ID, which is random.
+ * Ensures the table, and creates an empty one beside it with the same columns, which expires by
+ * itself after a week.  That one has no partitions, so no limit on them holds for it.  It is
+ * clustered by the table's partition column, so that reading a range of that is cheap.
  */
-extern char *bigquery_staging_create(BigQueryTable *table);
+extern void bigquery_staging_create(BigQueryTable *table, const char *id);
 
 /* Needs only bigquery_table_connect().  A missing table is no failure, and a refusal a warning. */
 extern void bigquery_staging_drop(const BigQueryTable *table, const char *id);

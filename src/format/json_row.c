@@ -46,6 +46,7 @@ struct JsonEncoder
 	const RowSchema *schema;
 	const char *service;
 	int max_size;
+	JsonDocuments documents;
 	int row_room; /* for every key, and a scalar after each */
 	int ncolumns;
 	JsonField *columns;
@@ -59,6 +60,12 @@ typedef struct KnownDate
 } KnownDate;
 
 static KnownDate known_dates[KNOWN_DATES];
+
+static const ValueFault null_document = {
+	ERRCODE_FEATURE_NOT_SUPPORTED,
+	"In a JSON file, a NULL would turn into the column's default or into JSON's null.",
+	"Drop the default of the target's column.",
+};
 
 static const ValueFault *append_nested(const JsonEncoder *encoder, const JsonField *field,
 									   const DatumItems *items, StringInfo out);
@@ -98,7 +105,7 @@ create_fields(List *plans)
 }
 
 JsonEncoder *
-json_encoder_create(const RowPlan *plan, int max_size)
+json_encoder_create(const RowPlan *plan, int max_size, JsonDocuments documents)
 {
 	JsonEncoder *encoder = palloc(sizeof(JsonEncoder));
 
@@ -106,6 +113,7 @@ json_encoder_create(const RowPlan *plan, int max_size)
 		.schema = plan->schema,
 		.service = ((ValuePlan *) linitial(plan->columns))->system->service,
 		.max_size = max_size,
+		.documents = documents,
 		.ncolumns = list_length(plan->columns),
 		.columns = create_fields(plan->columns),
 	};
@@ -245,19 +253,22 @@ append_base64(StringInfo out, Span bytes)
 	json_advance(out, at);
 }
 
+/* A line break in a document can only be space between its tokens. */
+static void
+append_bare_document(StringInfo out, Span document)
+{
+	char *at = json_room(out, document.length);
+
+	for (int i = 0; i < document.length; i++)
+		at[i] =
+			(char) (document.data[i] == '\n' || document.data[i] == '\r' ? ' ' : document.data[i]);
+	json_advance(out, at + document.length);
+}
+
 static const ValueFault *
 size_fault(const JsonEncoder *encoder, int size)
 {
-	ValueFault *fault = palloc(sizeof(ValueFault));
-
-	*fault = (ValueFault){
-		ERRCODE_PROGRAM_LIMIT_EXCEEDED,
-		psprintf("The row takes at least %d bytes, and a request to %s has room for %d.", size,
-				 encoder->service, encoder->max_size),
-		"Shorten the value, or leave the column out of the source's \"select\".  With \"invalid\": "
-		"\"null\" for it in the sink's \"columns\", such values are left out instead.",
-	};
-	return fault;
+	return row_size_fault(size, encoder->service, encoder->max_size);
 }
 
 static inline char *
@@ -288,6 +299,9 @@ append_item(const JsonEncoder *encoder, const JsonField *field, Datum datum, boo
 
 	if (isnull)
 	{
+		if (unlikely(field->kind == LOGICAL_JSON && encoder->documents == JSON_DOCUMENTS_BARE &&
+					 field->plan->type->has_default))
+			return &null_document;
 		append_null(field, out);
 		return value_check_null(field->plan);
 	}
@@ -306,6 +320,8 @@ append_item(const JsonEncoder *encoder, const JsonField *field, Datum datum, boo
 		return size_fault(encoder, value.bytes.length);
 	else if (field->kind == LOGICAL_BYTES)
 		append_base64(out, value.bytes);
+	else if (field->kind == LOGICAL_JSON && encoder->documents == JSON_DOCUMENTS_BARE)
+		append_bare_document(out, value.bytes);
 	else
 		json_append_string(out, value.bytes);
 	return NULL;

@@ -105,13 +105,8 @@ check_may_replace(PostgresSink *self)
 		return;
 	if (!self->is_empty)
 		sink_check_may_empty(sink);
-	else if (!sink->mode_is_spelled)
-		ereport(WARNING,
-				errmsg("job \"%s\" did not create target \"%s\", so it fills it only while it is "
-					   "empty",
-					   sink->job, sink->target),
-				errhint("For later runs to replace its rows, add \"mode\": \"replace\" to the "
-						"sink."));
+	else
+		sink_warn_fills_once(sink);
 }
 
 static AclMode

@@ -7,8 +7,8 @@
 #include "access/xact.h"
 #include "executor/spi.h"
 #include "utils/guc.h"
-#include "utils/resowner.h"
 
+#include "base/attempt.h"
 #include "postgres/statement.h"
 
 typedef struct Statement
@@ -83,27 +83,7 @@ statement_catch(MemoryContext context)
 ErrorData *
 statement_try_call(void (*call)(void *), void *argument)
 {
-	MemoryContext context = CurrentMemoryContext;
-	ResourceOwner owner = CurrentResourceOwner;
-	ErrorData *volatile error = NULL;
-
-	BeginInternalSubTransaction(NULL);
-	MemoryContextSwitchTo(context);
-	PG_TRY();
-	{
-		call(argument);
-		ReleaseCurrentSubTransaction();
-	}
-	PG_CATCH();
-	{
-		MemoryContextSwitchTo(context);
-		error = CopyErrorData();
-		FlushErrorState();
-		RollbackAndReleaseCurrentSubTransaction();
-	}
-	PG_END_TRY();
-	MemoryContextSwitchTo(context);
-	CurrentResourceOwner = owner;
+	ErrorData *error = attempt_call(call, argument);
 
 	if (error != NULL && !is_caused_by_data(error->sqlerrcode))
 		ReThrowError(error);

@@ -210,6 +210,21 @@ row_describe(const RowSchema *schema, const Row *row)
 }
 
 /* Row values stay out of the primary message, which monitoring roles may see. */
+const ValueFault *
+row_size_fault(int64 size, const char *service, int limit)
+{
+	ValueFault *fault = palloc(sizeof(ValueFault));
+
+	*fault = (ValueFault){
+		ERRCODE_PROGRAM_LIMIT_EXCEEDED,
+		psprintf("The row takes at least %lld bytes, and %s has room for %d.", (long long) size,
+				 service, limit),
+		"Shorten the value, or leave the column out of the source's \"select\".  With \"invalid\": "
+		"\"null\" for it in the sink's \"columns\", such values are left out instead.",
+	};
+	return fault;
+}
+
 void
 row_reject_value(const RowSchema *schema, const Row *row, int column, const ValueFault *fault)
 {

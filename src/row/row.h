@@ -97,6 +97,9 @@ extern bool row_request_type(RowColumn *column, Oid typid);
 /* "(id, region)=(5, eu)", or "number 17" without a key.  Reads only the key's values. */
 extern char *row_describe(const RowSchema *schema, const Row *row);
 
+/* For the widest value of a row that takes at least `size` bytes. */
+extern const ValueFault *row_size_fault(int64 size, const char *service, int limit);
+
 /*
  * Fails the run, naming the row, the column and the remedy.  But if the job asks for NULL in place
  * of this column's invalid values, counts it and returns, and the caller must write NULL.

@@ -38,3 +38,15 @@ sink_check_may_empty(const Sink *sink)
 				errhint("To allow that, add \"mode\": \"replace\" to the sink.  To keep the rows, "
 						"use \"upsert\" or \"append\"."));
 }
+
+void
+sink_warn_fills_once(const Sink *sink)
+{
+	if (!sink->mode_is_spelled)
+		ereport(WARNING,
+				errmsg("job \"%s\" did not create target \"%s\", so it fills it only while it is "
+					   "empty",
+					   sink->job, sink->target),
+				errhint("For later runs to replace its rows, add \"mode\": \"replace\" to the "
+						"sink."));
+}

@@ -101,4 +101,7 @@ extern void sink_check_may_create(const Sink *sink);
 /* Call before emptying a target that has rows and that this job did not create. */
 extern void sink_check_may_empty(const Sink *sink);
 
+/* Call in its place if that target is empty. */
+extern void sink_warn_fills_once(const Sink *sink);
+
 #endif

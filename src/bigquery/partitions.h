@@ -1,0 +1,28 @@
+/*
+ * partitions.h
+ *		Which of a table's partitions a run's rows fall into, since one job may write only so many.
+ */
+#ifndef RIVET_BIGQUERY_PARTITIONS_H
+#define RIVET_BIGQUERY_PARTITIONS_H
+
+#include "bigquery/table.h"
+
+typedef struct Partitions Partitions;
+
+/* Reads "max_partitions_per_job". */
+extern int partitions_define_limit(Config *config);
+
+/* For an open table, by its real partitioning.  NULL if no rows could pass the limit. */
+extern Partitions *partitions_create(const BigQueryTable *table, int limit);
+
+/* Raises an error if the row's partition is one more than a table can have. */
+extern void partitions_note(Partitions *partitions, const Row *row);
+
+/*
+ * GoogleSQL conditions, in UTF-8, that cut the rows into groups within the limit; or NIL if they
+ * are within it as a whole.  Any row meets exactly one, and no partition is in two groups.  They
+ * call the table "s".
+ */
+extern List *partitions_split(const Partitions *partitions);
+
+#endif

@@ -1,0 +1,26 @@
+/*
+ * swap.h
+ *		Moving a staging table's rows into their target, all at once.
+ */
+#ifndef RIVET_BIGQUERY_SWAP_H
+#define RIVET_BIGQUERY_SWAP_H
+
+#include "bigquery/partitions.h"
+
+/* For open() in MODE_REPLACE: refuses a target whose rows are not this job's to replace. */
+extern void bigquery_swap_check_target(BigQueryTable *table, const Sink *sink);
+
+/* For prepare() in MODE_REPLACE, after bigquery_table_ensure(): notes that this job created it. */
+extern void bigquery_swap_remember_target(const BigQueryTable *table, Sink *sink);
+
+/* Raises an error unless all rows that were `sent` have `landed` in the staging table. */
+extern void bigquery_swap_check_count(const BigQueryTable *table, int64 sent, int64 landed);
+
+/*
+ * The configuration of one job that adds the staged rows to the table, or puts them in place of its
+ * own.  The table keeps its schema and policies.  `partitions` may be NULL.
+ */
+extern json_t *bigquery_swap_job(const BigQueryTable *table, const char *staging, bool replace,
+								 const Partitions *partitions);
+
+#endif
