@@ -22,7 +22,10 @@ typedef void (*ParquetOutput)(void *argument, const void *data, size_t size);
 extern ParquetWriter *parquet_writer_create(const RowPlan *plan, ParquetCompression compression,
 											ParquetOutput output, void *argument);
 
-/* Begins a file if none is open.  Allocates in the current memory context. */
+/* Rejects the widest values of a row that would take more bytes before compression. */
+extern void parquet_limit_row_size(ParquetWriter *writer, int max_size);
+
+/* Begins a file if none is open. */
 extern void parquet_write_row(ParquetWriter *writer, const Row *row);
 
 /* Ends the file, which may have no rows. */

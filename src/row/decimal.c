@@ -8,6 +8,7 @@
 #include "postgres.h"
 
 #include "fmgr.h"
+#include "port/pg_bswap.h"
 
 #include "base/compat.h"
 #include "row/decimal.h"
@@ -22,6 +23,11 @@
 #define SHORT_SCALE_SHIFT 7
 #define SHORT_WEIGHT_SIGN 0x0040
 #define SHORT_WEIGHT_MASK 0x003F
+
+#define MAX_LIMBS 8
+
+static const uint32 powers_of_ten[] = {1,	   10,		100,	  1000,		10000,
+									   100000, 1000000, 10000000, 100000000};
 
 static inline int
 read_int16(const char *data, int index)
@@ -84,6 +90,69 @@ decimal_needed_scale(const Decimal *decimal)
 	if (decimal->ngroups == 0 || groups <= 0)
 		return 0;
 	return 4 * groups - (last % 10 == 0) - (last % 100 == 0) - (last % 1000 == 0);
+}
+
+/* The first `digits` of a group's four. */
+static inline uint32
+leading_digits(const Decimal *decimal, int index, int digits)
+{
+	return group_at(decimal, index) * powers_of_ten[digits] / 10000;
+}
+
+int64
+decimal_to_int64(const Decimal *decimal, int scale)
+{
+	int whole_groups = decimal->weight + 1 + scale / 4;
+	int64 value = 0;
+
+	for (int i = 0; i < whole_groups; i++)
+		value = value * 10000 + group_at(decimal, i);
+	value = value * powers_of_ten[scale % 4] + leading_digits(decimal, whole_groups, scale % 4);
+	return decimal->negative ? -value : value;
+}
+
+/* Returns the number of limbs, the lowest first, that are in use afterwards. */
+static inline int
+multiply_add(uint32 *limbs, int count, uint32 factor, uint64 carry)
+{
+	for (int i = 0; i < count; i++)
+	{
+		carry += (uint64) limbs[i] * factor;
+		limbs[i] = (uint32) carry;
+		carry >>= 32;
+	}
+	if (carry != 0)
+		limbs[count++] = (uint32) carry;
+	return count;
+}
+
+void
+decimal_to_bytes(const Decimal *decimal, int scale, char *out, int width)
+{
+	int digits = 4 * (decimal->weight + 1) + scale;
+	uint32 limbs[MAX_LIMBS] = {0};
+	uint32 bytes[MAX_LIMBS];
+	uint32 flip = decimal->negative ? PG_UINT32_MAX : 0;
+	uint64 carry = decimal->negative;
+	int count = 0;
+
+	Assert(width <= (int) sizeof(bytes));
+	for (int group = 0; digits > 0; group += 2, digits -= 8)
+	{
+		int taken = Min(digits, 8);
+		uint64 pair = group_at(decimal, group) * 10000 + group_at(decimal, group + 1);
+
+		if (taken < 8)
+			pair = pair * powers_of_ten[taken] / powers_of_ten[8];
+		count = multiply_add(limbs, count, powers_of_ten[taken], pair);
+	}
+	for (int i = 0; i < MAX_LIMBS; i++)
+	{
+		carry += limbs[i] ^ flip;
+		bytes[MAX_LIMBS - 1 - i] = pg_hton32((uint32) carry);
+		carry >>= 32;
+	}
+	memcpy(out, (char *) bytes + sizeof(bytes) - width, width);
 }
 
 char *

@@ -37,6 +37,15 @@ logical_field_name(const char *source_name, const TypeSystem *system)
 }
 
 static LogicalType *
+narrow_type(LogicalKind kind, int bits, const TypeSystem *system)
+{
+	LogicalType *type = logical_type(kind);
+
+	type->narrow_bits = system->has_narrow_numbers ? bits : 0;
+	return type;
+}
+
+static LogicalType *
 decimal_type(int integer_digits, int scale, const TypeSystem *system)
 {
 	LogicalType *type = logical_type(LOGICAL_STRING);
@@ -121,6 +130,10 @@ type_at_depth(const DatumType *source, const TypeSystem *system, int depth)
 
 	switch (source->form)
 	{
+		case DATUM_INT2:
+		case DATUM_INT4:
+		case DATUM_FLOAT4:
+			return narrow_type(kinds[source->form], source->length * BITS_PER_BYTE, system);
 		case DATUM_NUMERIC:
 			return numeric_type(source->typmod, system);
 		case DATUM_MONEY:

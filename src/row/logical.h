@@ -36,6 +36,7 @@ typedef struct LogicalType
 	LogicalKind kind;
 	int precision; /* of a decimal */
 	int scale;
+	int narrow_bits;  /* of an integer or a float that has fewer than 64; otherwise 0 */
 	int64 max_length; /* characters of a string, or bytes; 0 for any */
 	List *members;	  /* of LogicalType: a list's element, or a struct's fields */
 
@@ -57,8 +58,9 @@ typedef struct TypeSystem
 	int max_precision; /* if the two together have a limit of their own; else 0 */
 	int max_struct_depth;
 	int max_json_depth;
-	bool keeps_json_text; /* and so every digit, and repeated keys */
-	bool has_list_nulls;  /* a list can be NULL, and so can its elements */
+	bool has_narrow_numbers; /* smallint, integer and real keep their widths */
+	bool keeps_json_text;	 /* and so every digit, and repeated keys */
+	bool has_list_nulls;	 /* a list can be NULL, and so can its elements */
 
 	/* All names are in UTF-8.  Two that fold to the same text are one name to the service. */
 	const char *(*field_name)(const char *source_name);

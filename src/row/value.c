@@ -392,6 +392,16 @@ find_reader(DatumForm form, LogicalKind kind, bool spelled)
 	return NULL;
 }
 
+/* A narrow number takes only types whose every value it holds. */
+static bool
+is_wide_enough(const DatumType *source, const LogicalType *type)
+{
+	int forms = type->kind == LOGICAL_INT64 ? FORM(INT2) | FORM(INT4) : FORM(FLOAT4);
+
+	return type->narrow_bits == 0 || ((forms & 1 << source->form) != 0 &&
+									  source->length * BITS_PER_BYTE <= type->narrow_bits);
+}
+
 static Timestamp
 start_of_year(int year)
 {
@@ -404,7 +414,7 @@ value_plan(const DatumType *source, const LogicalType *type, const TypeSystem *s
 	ValueReader read = find_reader(source->form, type->kind, spelled);
 	ValuePlan *plan;
 
-	if (read == NULL)
+	if (read == NULL || !is_wide_enough(source, type))
 		return NULL;
 	plan = palloc(sizeof(ValuePlan));
 	*plan = (ValuePlan){

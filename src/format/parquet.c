@@ -1,0 +1,442 @@
+/*
+ * parquet.c
+ *		Rows taken apart into Parquet's leaf columns.
+ *
+ * Each value or NULL in a leaf has two levels.  Its definition level counts the optional fields and
+ * the lists above it that are present.  Its repetition level says which of those lists it adds an
+ * element to, and is 0 where a row begins.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "utils/memutils.h"
+
+#include "format/parquet_file.h"
+#include "format/parquet_schema.h"
+
+/* Keeps a page's size within the format's 31 bits. */
+#define MAX_ROW_SIZE ((int) MaxAllocSize)
+
+/* After a value of this size, the copies made in reading it are freed at once. */
+#define LARGE_VALUE_SIZE 8192
+
+/* How a value is laid out.  All before STORE_BYTES have a fixed size. */
+typedef enum Storage
+{
+	STORE_BOOLEAN,
+	STORE_INT32,
+	STORE_INT64, /* or a double */
+	STORE_FLOAT,
+	STORE_DATE,
+	STORE_SHORT_DECIMAL,
+	STORE_LONG_DECIMAL,
+	STORE_BYTES,
+	STORE_LIST,
+	STORE_STRUCT,
+} Storage;
+
+typedef struct Field Field;
+
+struct Field
+{
+	const ValuePlan *plan;
+	Storage storage;
+	int definition; /* of a value that is present; of a list, when it is empty */
+	int repetition; /* of a list's elements after the first */
+	int nleaves;
+	ParquetColumn *leaves;
+	int nmembers;
+	Field *members;
+	Size size; /* what a column of no fixed size takes in the current row */
+};
+
+/* A leaf as it was before the current row. */
+typedef struct Mark
+{
+	Size size;
+	Size nlevels;
+	Size nulls;
+} Mark;
+
+struct ParquetWriter
+{
+	ParquetFile file;
+	const RowSchema *schema;
+	int nfields;
+	Field *fields;
+	Mark *marks;
+	MemoryContext scratch;
+	Size max_size;
+	Size fixed_size; /* of the columns that have one */
+	Size row_size;
+};
+
+/* Fields */
+
+static int
+count_leaves(List *plans)
+{
+	int count = 0;
+	ListCell *cell;
+
+	foreach(cell, plans)
+	{
+		const ValuePlan *plan = lfirst(cell);
+
+		if (plan->type->kind == LOGICAL_STRUCT && plan->members == NIL)
+			ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+					errmsg("Parquet cannot store a composite type that has no attributes"),
+					errhint("Leave the column out of the source's \"select\"."));
+		count += plan->members == NIL ? 1 : count_leaves(plan->members);
+	}
+	return count;
+}
+
+static Storage
+storage_of(const LogicalType *type)
+{
+	static const Storage by_type[] = {
+		[PARQUET_BOOLEAN] = STORE_BOOLEAN, [PARQUET_INT32] = STORE_INT32,
+		[PARQUET_INT64] = STORE_INT64,	   [PARQUET_FLOAT] = STORE_FLOAT,
+		[PARQUET_DOUBLE] = STORE_INT64,	   [PARQUET_BYTE_ARRAY] = STORE_BYTES,
+	};
+
+	switch (type->kind)
+	{
+		case LOGICAL_LIST:
+			return STORE_LIST;
+		case LOGICAL_STRUCT:
+			return STORE_STRUCT;
+		case LOGICAL_DATE:
+			return STORE_DATE;
+		case LOGICAL_DECIMAL:
+			return parquet_physical_type(type) == PARQUET_FIXED_BYTES ? STORE_LONG_DECIMAL
+																	  : STORE_SHORT_DECIMAL;
+		default:
+			return by_type[parquet_physical_type(type)];
+	}
+}
+
+static List *
+path_to(List *parent, const char *name)
+{
+	return lappend(list_copy(parent), unconstify(char *, name));
+}
+
+/* Gives `parent`, which is at `path`, its members and their leaves. */
+static void
+create_members(ParquetPages *pages, Field *parent, List *plans, List *path)
+{
+	bool in_list = parent->storage == STORE_LIST;
+
+	if (parent->definition + 2 > PG_UINT8_MAX)
+		ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+				errmsg("a column's type is nested too deeply for Parquet"),
+				errhint("Give the column a \"type\" of text in the sink's \"columns\"."));
+	if (in_list)
+		path = path_to(path, PARQUET_LIST_NAME);
+	parent->nmembers = list_length(plans);
+	parent->members = palloc(sizeof(Field) * parent->nmembers);
+	for (int i = 0; i < parent->nmembers; i++)
+	{
+		const ValuePlan *plan = list_nth(plans, i);
+		const LogicalType *type = plan->type;
+		List *own_path = path_to(path, in_list ? PARQUET_ELEMENT_NAME : type->name);
+		Field *field = &parent->members[i];
+
+		*field = (Field){
+			.plan = plan,
+			.storage = storage_of(type),
+			.definition = parent->definition + in_list + !type->required,
+			.repetition = parent->repetition + (type->kind == LOGICAL_LIST),
+			.nleaves = plan->members == NIL,
+			.leaves = parent->leaves + parent->nleaves,
+		};
+		if (plan->members != NIL)
+			create_members(pages, field, plan->members, own_path);
+		else
+			parquet_column_init(field->leaves, pages, type, own_path, field->definition,
+								field->repetition);
+		parent->nleaves += field->nleaves;
+	}
+}
+
+ParquetWriter *
+parquet_writer_create(const RowPlan *plan, ParquetCompression compression, ParquetOutput output,
+					  void *argument)
+{
+	ParquetWriter *writer = palloc0(sizeof(ParquetWriter));
+	int nleaves = count_leaves(plan->columns);
+	ParquetPages *pages = parquet_pages_create(nleaves, compression, output, argument);
+	Field table = {.storage = STORE_STRUCT};
+
+	parquet_file_init(&writer->file, plan, pages);
+	table.leaves = writer->file.columns;
+	create_members(pages, &table, plan->columns, NIL);
+
+	writer->schema = plan->schema;
+	writer->nfields = table.nmembers;
+	writer->fields = table.members;
+	writer->marks = palloc(sizeof(Mark) * nleaves);
+	writer->scratch =
+		AllocSetContextCreate(CurrentMemoryContext, "rivet Parquet row", ALLOCSET_DEFAULT_SIZES);
+	writer->max_size = MAX_ROW_SIZE;
+	for (int i = 0; i < table.nmembers; i++)
+	{
+		if (table.members[i].storage < STORE_BYTES)
+			writer->fixed_size += table.members[i].leaves->width;
+	}
+	return writer;
+}
+
+void
+parquet_limit_row_size(ParquetWriter *writer, int max_size)
+{
+	Assert((Size) max_size > writer->fixed_size);
+	writer->max_size = Min(max_size, MAX_ROW_SIZE);
+}
+
+/* Values */
+
+static inline void
+append_levels(ParquetColumn *leaf, int definition, int repetition)
+{
+	*parquet_buffer_extend(&leaf->definitions, leaf->pages, 1) = (char) definition;
+	if (leaf->max_repetition > 0)
+		*parquet_buffer_extend(&leaf->repetitions, leaf->pages, 1) = (char) repetition;
+}
+
+/* A NULL or an empty list, which each leaf below it must record. */
+static inline void
+append_absence(const Field *field, int definition, int repetition)
+{
+	for (int i = 0; i < field->nleaves; i++)
+	{
+		append_levels(&field->leaves[i], definition, repetition);
+		field->leaves[i].nulls++;
+	}
+}
+
+static inline uint32
+float_bits(float value)
+{
+	uint32 bits;
+
+	memcpy(&bits, &value, sizeof(bits));
+	return bits;
+}
+
+static pg_attribute_always_inline void
+append_fixed(const Field *field, const Value *value)
+{
+	ParquetColumn *leaf = field->leaves;
+	char *at = parquet_buffer_extend(&leaf->values, leaf->pages, leaf->width);
+
+	/* The lower half comes first, so a 32-bit integer is stored as a 64-bit one. */
+	if (field->storage == STORE_INT64 || field->storage == STORE_INT32)
+		parquet_store64(at, value->integer);
+	else if (field->storage == STORE_DATE)
+		parquet_store32(at, value->days);
+	else if (field->storage == STORE_BOOLEAN)
+		*at = (char) value->boolean;
+	else if (field->storage == STORE_FLOAT)
+		parquet_store32(at, float_bits((float) value->real));
+	else if (field->storage == STORE_SHORT_DECIMAL)
+		parquet_store64(at, decimal_to_int64(&value->decimal, field->plan->type->scale));
+	else
+		decimal_to_bytes(&value->decimal, field->plan->type->scale, at, leaf->width);
+}
+
+static pg_noinline const ValueFault *
+size_fault(const ParquetWriter *writer, const Field *field)
+{
+	return row_size_fault((int64) writer->row_size, field->plan->system->service,
+						  (int) writer->max_size);
+}
+
+/* Counts bytes of the row.  Returns false if the column that began at `start` alone is too large.
+ */
+static inline bool
+count_bytes(ParquetWriter *writer, Size start, Size size)
+{
+	writer->row_size += size;
+	return writer->row_size - start + writer->fixed_size <= writer->max_size;
+}
+
+static const ValueFault *append_items(ParquetWriter *writer, const Field *field,
+									  const DatumItems *items, int repetition, Size start);
+
+static pg_attribute_always_inline const ValueFault *
+append_value(ParquetWriter *writer, const Field *field, Datum datum, bool isnull, int repetition,
+			 Size start)
+{
+	ParquetColumn *leaf = field->leaves;
+	const ValueFault *fault;
+	Value value;
+
+	if (isnull)
+	{
+		append_absence(field, field->definition - 1, repetition);
+		return value_check_null(field->plan);
+	}
+	fault = value_read(field->plan, datum, &value);
+	if (unlikely(fault != NULL))
+		return fault;
+	if (field->storage > STORE_BYTES)
+		return append_items(writer, field, &value.items, repetition, start);
+
+	if (field->storage == STORE_BYTES)
+	{
+		Size size = sizeof(uint32) + value.bytes.length;
+		char *at;
+
+		if (unlikely(!count_bytes(writer, start, size)))
+			return size_fault(writer, field);
+		at = parquet_buffer_extend(&leaf->values, leaf->pages, size);
+		parquet_store32(at, value.bytes.length);
+		memcpy(at + sizeof(uint32), value.bytes.data, value.bytes.length);
+	}
+	else if (likely(count_bytes(writer, start, leaf->width)))
+		append_fixed(field, &value);
+	else
+		return size_fault(writer, field);
+	append_levels(leaf, field->definition, repetition);
+	return NULL;
+}
+
+static const ValueFault *
+append_items(ParquetWriter *writer, const Field *field, const DatumItems *items, int repetition,
+			 Size start)
+{
+	bool is_list = field->storage == STORE_LIST;
+	int count = is_list ? items->count : field->nmembers;
+
+	if (count == 0)
+		append_absence(field, field->definition, repetition);
+	for (int i = 0; i < count; i++)
+	{
+		const Field *member = &field->members[is_list ? 0 : i];
+		int index = is_list ? i : member->plan->index;
+		const ValueFault *fault =
+			append_value(writer, member, items->values[index], items->isnull[index],
+						 is_list && i > 0 ? field->repetition : repetition, start);
+
+		if (fault != NULL)
+			return fault;
+		CHECK_FOR_INTERRUPTS();
+	}
+	return NULL;
+}
+
+/* Rows */
+
+/* Fails the run, or puts NULL in place of all that the row has added to the column. */
+static pg_noinline void
+reject_column(ParquetWriter *writer, const Row *row, Field *field, const ValueFault *fault)
+{
+	const Mark *marks = writer->marks + (field->leaves - writer->file.columns);
+
+	row_reject_value(writer->schema, row, field->plan->index, fault);
+	for (int i = 0; i < field->nleaves; i++)
+	{
+		ParquetColumn *leaf = &field->leaves[i];
+
+		leaf->values.size = marks[i].size;
+		leaf->definitions.size = marks[i].nlevels;
+		leaf->repetitions.size = leaf->max_repetition > 0 ? marks[i].nlevels : 0;
+		leaf->nulls = marks[i].nulls;
+	}
+	append_absence(field, 0, 0);
+	writer->row_size -= field->size;
+	field->size = 0;
+}
+
+/* Rejects the widest of the columns up to `last` until they fit. */
+static pg_noinline void
+shrink_row(ParquetWriter *writer, const Row *row, Field *last)
+{
+	while (writer->row_size > writer->max_size)
+	{
+		Field *widest = last;
+
+		for (Field *field = writer->fields; field < last; field++)
+		{
+			if (field->size > widest->size)
+				widest = field;
+		}
+		reject_column(writer, row, widest, size_fault(writer, widest));
+	}
+}
+
+static inline void
+append_fixed_column(ParquetWriter *writer, const Row *row, const Field *field, int column)
+{
+	ParquetColumn *leaf = field->leaves;
+	const ValueFault *fault;
+	Value value;
+
+	if (row->isnull[column])
+		fault = field->definition == 0 ? value_check_null(field->plan) : NULL;
+	else if (likely((fault = value_read(field->plan, row->values[column], &value)) == NULL))
+	{
+		append_fixed(field, &value);
+		*parquet_buffer_extend(&leaf->definitions, leaf->pages, 1) = (char) field->definition;
+		return;
+	}
+	if (unlikely(fault != NULL))
+		row_reject_value(writer->schema, row, column, fault);
+	*parquet_buffer_extend(&leaf->definitions, leaf->pages, 1) = 0;
+	leaf->nulls++;
+}
+
+static inline void
+append_column(ParquetWriter *writer, const Row *row, Field *field, int column, Mark *marks)
+{
+	Size start = writer->row_size;
+	const ValueFault *fault;
+	bool is_large;
+
+	for (int i = 0; i < field->nleaves; i++)
+	{
+		const ParquetColumn *leaf = &field->leaves[i];
+
+		marks[i] = (Mark){leaf->values.size, leaf->definitions.size, leaf->nulls};
+	}
+	fault = append_value(writer, field, row->values[column], row->isnull[column], 0, start);
+	field->size = writer->row_size - start;
+	is_large = field->size >= LARGE_VALUE_SIZE;
+	if (unlikely(fault != NULL))
+		reject_column(writer, row, field, fault);
+	if (unlikely(writer->row_size > writer->max_size))
+		shrink_row(writer, row, field);
+	if (is_large)
+		MemoryContextReset(writer->scratch);
+}
+
+void
+parquet_write_row(ParquetWriter *writer, const Row *row)
+{
+	MemoryContext caller = MemoryContextSwitchTo(writer->scratch);
+	Field *field = writer->fields;
+	Mark *marks = writer->marks;
+	int count = writer->nfields;
+
+	writer->row_size = writer->fixed_size;
+	for (int i = 0; i < count; i++, field++)
+	{
+		if (field->storage < STORE_BYTES)
+			append_fixed_column(writer, row, field, i);
+		else
+			append_column(writer, row, field, i, marks);
+		marks += field->nleaves;
+	}
+	MemoryContextSwitchTo(caller);
+	MemoryContextReset(writer->scratch);
+	parquet_file_end_row(&writer->file);
+}
+
+void
+parquet_finish_file(ParquetWriter *writer)
+{
+	parquet_file_end(&writer->file);
+}

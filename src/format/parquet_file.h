@@ -1,0 +1,36 @@
+/*
+ * parquet_file.h
+ *		Columns laid out as a file: row groups, and the footer that describes them.
+ */
+#ifndef RIVET_PARQUET_FILE_H
+#define RIVET_PARQUET_FILE_H
+
+#include "storage/buffile.h"
+
+#include "format/parquet_column.h"
+
+typedef struct ParquetFile
+{
+	const RowPlan *plan;
+	ParquetPages *pages;
+	int ncolumns;
+	ParquetColumn *columns;
+
+	/* The rest is private. */
+	int64 rows;
+	int64 group_rows;
+	int ngroups;
+	StringInfoData groups; /* the footer's RowGroups that are not in `spill` */
+	BufFile *spill;
+} ParquetFile;
+
+/* The caller initializes the columns. */
+extern void parquet_file_init(ParquetFile *file, const RowPlan *plan, ParquetPages *pages);
+
+/* For when every column has been given a row. */
+extern void parquet_file_end_row(ParquetFile *file);
+
+/* Outputs the rest, and is then ready for another file. */
+extern void parquet_file_end(ParquetFile *file);
+
+#endif
