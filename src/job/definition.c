@@ -245,7 +245,7 @@ define_route(JobTable *table, Config *config)
 
 	route->table = table;
 	route->column_rules = read_column_rules(config);
-	route->is_local = server == NULL;
+	route->is_local = server == NULL && config_has(config, "table");
 	route->sink = systems_define_sink(server, config);
 	config_finish(config);
 

@@ -6,6 +6,7 @@
 
 #include "base/compat.h"
 #include "bigquery/sink.h"
+#include "files/sink.h"
 #include "job/systems.h"
 #include "postgres/sink.h"
 #include "postgres/source.h"
@@ -22,12 +23,27 @@ static const struct
 	{"rivet_spanner", spanner_source_define},
 };
 
+static Sink *
+define_sink_without_server(Server *server, Config *config)
+{
+	bool has_path = config_has(config, "path");
+
+	if (has_path && config_has(config, "table"))
+		config_reject(config, "path", "The sink also has \"table\".",
+					  "Give one of the two, or a list of two sinks.");
+	if (!has_path && !config_has(config, "table"))
+		config_missing(config, "table",
+					   "Give \"table\" for a table in this database, \"path\" for Parquet files, "
+					   "or a \"server\".");
+	return (has_path ? files_sink_define : postgres_sink_define)(server, config);
+}
+
 static const struct
 {
 	const char *wrapper;
 	SinkDefine define;
 } sinks[] = {
-	{THIS_DATABASE, postgres_sink_define},
+	{THIS_DATABASE, define_sink_without_server},
 	{"rivet_bigquery", bigquery_sink_define},
 };
 
