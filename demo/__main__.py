@@ -12,6 +12,7 @@ PARTS = [
     parts.pull_from_spanner,
     parts.push_to_bigquery,
     parts.change_and_run_again,
+    parts.write_parquet,
     parts.make_a_mistake,
     parts.look_back,
 ]

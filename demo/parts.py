@@ -1,5 +1,7 @@
 """The tour. A part is a function of the console and the stage, listed in PARTS in __main__.py."""
 
+import duckdb
+
 from cloud.auth import GoogleApi
 from demo.console import Console
 from demo.shop import CUSTOMERS, ORDERS
@@ -103,6 +105,20 @@ def change_and_run_again(console: Console, stage: Stage) -> None:
     console.sql("SELECT id, status, total, updated_at FROM orders ORDER BY id DESC LIMIT 4;")
     console.sql("SELECT * FROM rivet_run('orders_out');")
     show_warehouse(console, stage)
+
+
+def write_parquet(console: Console, stage: Stage) -> None:
+    console.heading("Write Parquet files")
+    console.say("A sink with a path writes to a directory on the server, and needs no cloud.")
+    console.sql(f"""
+        SELECT rivet_create_job('orders_files',
+          source => '{{"table": "public.orders"}}',
+          sink   => '{{"path": "{stage.export}"}}');
+    """)
+    console.sql("SELECT * FROM rivet_run('orders_files');")
+    query = f"SELECT status, count(*) AS orders FROM '{stage.export}/**/*.parquet' GROUP BY status ORDER BY status"
+    console.say(f"DuckDB reads them: {query}")
+    console.table(["status", "orders"], duckdb.sql(query).fetchall())
 
 
 def make_a_mistake(console: Console, _: Stage) -> None:

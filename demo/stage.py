@@ -16,6 +16,7 @@ class Stage:
         identity = stack.enter_context(Certificates()).trusted
         auth = stack.enter_context(GoogleAuth(identity))
         self.key_file = cluster.write_file("key.json", json.dumps(auth.service_account_key()))
+        self.export = cluster.make_directory() / "orders"
         self.bigquery = stack.enter_context(BigQuery(auth, identity, project="acme"))
         self.spanner = stack.enter_context(Spanner(auth, identity))
         self.spanner.project, self.spanner.instance, self.spanner.database_id = "acme", "prod", "shop"
