@@ -62,6 +62,7 @@ const TypeSystem files_types = {
 	.max_precision = MAX_PRECISION,
 	.max_struct_depth = 30, /* with lists between them, within pyarrow's 100 levels */
 	.max_json_depth = 5000,
+	.has_narrow_numbers = true,
 	.keeps_json_text = true,
 	.has_list_nulls = true,
 	.field_name = field_name,
