@@ -58,35 +58,25 @@ def pull_from_spanner(console: Console, _: Stage) -> None:
 
 
 def show_warehouse(console: Console, stage: Stage) -> None:
-    rows = stage.bigquery.table("shop", "order_snapshots").rows
-    console.say(f"BigQuery's table shop.order_snapshots holds {len(rows):,} rows. These are of the newest orders:")
-    newest = sorted((row for row in rows if row["id"] >= ORDERS - 1), key=lambda row: (row["as_of"], row["id"]))
+    changes = len(stage.bigquery.table("shop", "orders__changes").rows)
+    console.say(f"BigQuery's table shop.orders__changes holds {changes:,} rows. The view shop.orders ends with these:")
+    rows = stage.bigquery.query("SELECT id, status, total, updated_at FROM shop.orders ORDER BY id DESC LIMIT 4")
     console.table(
-        ["as_of", "id", "customer", "city", "status", "total"],
-        [
-            [f"{row['as_of']:%T.%f}", row["id"], row["customer"], row["city"], row["status"], f"{row['total']:.2f}"]
-            for row in newest
-        ],
+        ["id", "status", "total", "updated_at"],
+        [[row["id"], row["status"], f"{row['total']:.2f}", f"{row['updated_at']:%F %T}"] for row in rows],
     )
 
 
 def push_to_bigquery(console: Console, stage: Stage) -> None:
     console.heading("Push to BigQuery")
     console.say("""
-        A source can be a table, a view or a query. Each run of this job adds a snapshot of the open orders to a
-        BigQuery table, which rivet creates.
-    """)
-    console.sql("""
-        CREATE VIEW open_orders AS
-          SELECT now() AS as_of, o.id, c.name AS customer, c.city, o.status, o.items, o.total
-          FROM orders o JOIN customers c ON c.id = o.customer_id
-          WHERE o.status <> 'delivered';
+        Each run of this job loads the orders that are new or changed, exactly once, into a log in BigQuery. rivet
+        creates the log, and a view that shows each order as it is now.
     """)
     console.sql("""
         SELECT rivet_create_job('orders_out',
-          source => '{"table": "public.open_orders"}',
-          sink   => '{"server": "warehouse", "dataset_id": "shop", "table_id": "order_snapshots",
-                      "method": "insert_all", "mode": "append"}');
+          source => '{"table": "public.orders", "replication": {"type": "incremental"}}',
+          sink   => '{"server": "warehouse", "dataset_id": "shop", "table_id": "orders"}');
     """)
     console.sql("SELECT * FROM rivet_run('orders_out');")
     show_warehouse(console, stage)

@@ -5,6 +5,7 @@
 #include "postgres.h"
 
 #include "bigquery/insert_all.h"
+#include "bigquery/load.h"
 #include "bigquery/sink.h"
 
 typedef enum Method
@@ -22,10 +23,10 @@ bigquery_sink_define(Server *server, Config *config)
 	BigQueryTable *table = bigquery_table_define(server, config);
 	Method method = config_choice(config, "method", method_names, METHOD_LOAD);
 
-	if (method != METHOD_INSERT_ALL)
+	if (method == METHOD_WRITE)
 		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-				errmsg("BigQuery method \"%s\"%s is not supported yet", method_names[method],
-					   method == METHOD_LOAD ? ", the default," : ""),
-				errhint("Add \"method\": \"insert_all\" to the sink."));
-	return bigquery_insert_all_define(table, config);
+				errmsg("BigQuery method \"write\" is not supported yet"),
+				errhint("Use \"load\" or \"insert_all\"."));
+	return method == METHOD_LOAD ? bigquery_load_define(table, config)
+								 : bigquery_insert_all_define(table, config);
 }

@@ -189,7 +189,7 @@ commit_delivery(const Delivery *delivery)
 		delivery->intent.text != NULL ? settle(delivery->route, &delivery->intent) : NULL;
 
 	if (failure != NULL)
-		ReThrowError(failure);
+		ThrowErrorData(failure);
 	run_totals.rows_written += delivery->rows;
 }
 

@@ -18,3 +18,13 @@ def define(db, source=None, **keys):
 def stored(bigquery, column):
     """One column of shop.t on the stand-in, in the order of `id`."""
     return [row[column] for row in sorted(bigquery.table("shop", "t").rows, key=lambda row: row["id"])]
+
+
+def define_load(db, source=None, **keys):
+    """The same by the default method, and in the default mode."""
+    return define(db, source, **{"method": None, "mode": None} | keys)
+
+
+def incremental(column=None):
+    """A source that follows the table t."""
+    return {"table": "t", "replication": {"type": "incremental", "column": column}}

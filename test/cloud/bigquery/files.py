@@ -33,13 +33,15 @@ def _parse_line(line: str) -> Any:
 
 
 def _quote_documents(fields: list[Field], row: Any) -> Any:
-    """In a file a JSON column holds the bare value, where insertAll has its text. A bare null is SQL NULL."""
+    """In a file a JSON column holds the bare value, where insertAll has its text. A bare null is JSON's."""
     if not isinstance(row, dict):
         return row
     by_name = {field["name"].lower(): field for field in fields}
 
     def quote(field: Field | None, value: Any, is_element: bool = False) -> Any:
-        if not field or (value is None and not is_element):
+        if not field or (
+            value is None and (field["type"] != "JSON" or field.get("mode") == "REPEATED") and not is_element
+        ):
             return value
         if field.get("mode") == "REPEATED" and not is_element and isinstance(value, list):
             return [quote(field, item, is_element=True) for item in value]

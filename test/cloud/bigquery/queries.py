@@ -36,6 +36,7 @@ _ARROW_TYPES = {
     "FLOAT": pyarrow.float64(),
     "INTEGER": pyarrow.int64(),
     "STRING": pyarrow.string(),
+    "TIMESTAMP": pyarrow.timestamp("us", "UTC"),
 }
 _WIDENINGS = {"INTEGER": {"NUMERIC", "BIGNUMERIC", "FLOAT"}, "NUMERIC": {"BIGNUMERIC", "FLOAT"}}
 _NAME = r"(?:`(?:\\.|[^`\\])*`|\w+)"
@@ -174,6 +175,7 @@ class _Script:
         tree = _parse(sql)
         require(isinstance(tree, exp.Query), f"The stand-in does not know this statement: {sql:.60}")
         with duckdb.connect(config={"threads": 1, "autoinstall_known_extensions": False}) as engine:
+            engine.sql("SET TimeZone = 'UTC'")
             found = engine.sql(self._bind_tables(engine, tree).sql("duckdb")).to_arrow_table()
         rows = [{name: self._tokens.get(value, value) for name, value in row.items()} for row in found.to_pylist()]
         return Result(found.column_names, rows)

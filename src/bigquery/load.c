@@ -1,0 +1,326 @@
+/*
+ * load.c
+ *		The "load" method: rows become files, which are uploaded while the source is read.
+ *
+ * An unfinished upload leaves nothing behind, so the last one is finished only in commit().
+ */
+#include "postgres.h"
+
+#include "access/detoast.h"
+#include "access/xlog.h"
+#include "common/hashfn.h"
+#include "miscadmin.h"
+
+#include "bigquery/load.h"
+#include "bigquery/load_commit.h"
+#include "bigquery/schema.h"
+#include "bigquery/storage.h"
+#include "bigquery/swap.h"
+#include "format/json_row.h"
+#include "format/parquet.h"
+#include "row/json_text.h"
+
+#define MB (1024 * 1024)
+
+/* BigQuery's limits.  Its 15 TB for a job hold, too, since that reads at most 10,000 files. */
+#define MAX_PARQUET_ROW_BYTES 50000000
+#define MAX_JSON_ROW_BYTES 100000000
+#define MAX_FILE_MB 1024
+#define MAX_DIRECT_BYTES (INT64CONST(1024) * 1024 * MB)
+
+/* A run that ends within so many bytes starts its upload with all its partitions known. */
+#define HEAD_BYTES (4 * MB)
+
+#define LINES_BYTES (64 * 1024)
+
+typedef struct LoadSink
+{
+	Sink sink;
+	BigQueryTable *table;
+	int max_partitions;
+	int64 max_file_bytes;
+
+	/* The rest is of one run. */
+	MemoryContext context;
+	Load *load;
+	Load *prepared;
+
+	ParquetWriter *parquet;
+	List *varlena_columns; /* indexes of those that can make a row too large for Parquet */
+	JsonEncoder *json;
+	StringInfoData lines;
+
+	Storage *storage;	/* NULL for a direct upload */
+	const char *prefix; /* of the URI of each file */
+	Upload *upload;		/* NULL while the file's bytes are in `head` */
+	StringInfoData head;
+	int64 file_bytes;
+} LoadSink;
+
+static void
+start_upload(LoadSink *self, bool has_all_rows)
+{
+	MemoryContext caller = MemoryContextSwitchTo(self->context);
+	Load *load = self->load;
+
+	if (self->storage == NULL)
+		self->upload = load_start_direct_upload(load, has_all_rows);
+	else
+	{
+		load->uris = lappend(load->uris, psprintf("%s%s.%s", self->prefix, bigquery_job_new_id(),
+												  self->json != NULL ? "json" : "parquet"));
+		self->upload = storage_start_upload(self->storage, llast(load->uris));
+	}
+	upload_append(self->upload, self->head.data, self->head.len);
+	pfree(self->head.data);
+	initStringInfo(&self->head);
+	MemoryContextSwitchTo(caller);
+}
+
+static void
+take_bytes(void *argument, const void *data, size_t size)
+{
+	LoadSink *self = argument;
+
+	self->file_bytes += (int64) size;
+	run_totals.bytes += (int64) size;
+	if (self->storage == NULL && self->file_bytes > MAX_DIRECT_BYTES)
+		ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+				errmsg("the rows for \"%s\" pass 1 TB, the limit of a direct upload",
+					   self->table->name),
+				errhint("Give the server a \"staging_uri\"."));
+
+	if (self->upload == NULL && self->file_bytes > HEAD_BYTES)
+		start_upload(self, false);
+	if (self->upload != NULL)
+		upload_append(self->upload, data, size);
+	else
+		appendBinaryStringInfo(&self->head, data, (int) size);
+}
+
+static void
+flush_lines(LoadSink *self)
+{
+	take_bytes(self, self->lines.data, self->lines.len);
+	resetStringInfo(&self->lines);
+}
+
+/* Gives the upload all of the file's bytes. */
+static void
+end_file(LoadSink *self)
+{
+	if (self->json != NULL)
+		flush_lines(self);
+	else
+		parquet_finish_file(self->parquet);
+	if (self->upload == NULL)
+		start_upload(self, true);
+}
+
+/* The widest column of a row that is too large for Parquet, or else -1. */
+static int
+find_oversized(const LoadSink *self, const Row *row, Size *total)
+{
+	int widest = -1;
+	Size widest_size = 0;
+	ListCell *cell;
+
+	*total = 0;
+	foreach(cell, self->varlena_columns)
+	{
+		int i = lfirst_int(cell);
+		const struct varlena *stored = (struct varlena *) DatumGetPointer(row->values[i]);
+		Size size;
+
+		if (row->isnull[i])
+			continue;
+		size = VARATT_IS_EXTERNAL(stored) || VARATT_IS_COMPRESSED(stored)
+				   ? toast_raw_datum_size(row->values[i])
+				   : VARSIZE_ANY(stored);
+		*total += size;
+		if (size > widest_size)
+		{
+			widest = i;
+			widest_size = size;
+		}
+	}
+	return *total > MAX_PARQUET_ROW_BYTES ? widest : -1;
+}
+
+/* The row with NULL for a value that makes it too large, if the job allows that. */
+static const Row *
+reject_oversized(const RowSchema *schema, const Row *row, int column, Size size)
+{
+	Row *smaller = palloc(sizeof(Row));
+
+	row_reject_value(schema, row, column,
+					 row_size_fault((int64) size, bigquery_types.service, MAX_PARQUET_ROW_BYTES));
+	*smaller = *row;
+	smaller->isnull = memcpy(palloc(schema->ncolumns), row->isnull, schema->ncolumns);
+	smaller->isnull[column] = true;
+	return smaller;
+}
+
+static void
+write_parquet(LoadSink *self, const Row *row)
+{
+	Size size;
+	int column;
+
+	while (unlikely((column = find_oversized(self, row, &size)) >= 0))
+		row = reject_oversized(self->table->plan->schema, row, column, size);
+	parquet_write_row(self->parquet, row);
+}
+
+static void
+write_line(LoadSink *self, const Row *row)
+{
+	json_encode_row(self->json, row, &self->lines);
+	json_append_char(&self->lines, '\n');
+	if (self->lines.len >= LINES_BYTES)
+		flush_lines(self);
+}
+
+static void
+load_write(Sink *sink, const Row *row)
+{
+	LoadSink *self = (LoadSink *) sink;
+
+	if (unlikely(self->file_bytes >= self->max_file_bytes) && self->storage != NULL)
+	{
+		end_file(self);
+		storage_finish_upload(self->upload);
+		self->upload = NULL;
+		self->file_bytes = 0;
+	}
+
+	if (self->load->partitions != NULL)
+		partitions_note(self->load->partitions, row);
+	if (self->json != NULL)
+		write_line(self, row);
+	else
+		write_parquet(self, row);
+	self->load->rows++;
+	if (self->upload != NULL)
+		upload_turn(self->upload);
+}
+
+static char *
+load_sink_prepare(Sink *sink)
+{
+	LoadSink *self = (LoadSink *) sink;
+	Load *load = self->load;
+
+	if (load->rows > 0)
+		end_file(self);
+	bigquery_table_ensure(self->table);
+	if (sink->mode == MODE_REPLACE)
+		bigquery_swap_remember_target(self->table, sink);
+	if (load->rows == 0 && !load->replaces)
+		return NULL;
+
+	if (self->storage != NULL)
+	{
+		load->last_file = self->upload;
+		load->litter = psprintf("%s*", self->prefix);
+	}
+	self->prepared = load;
+	return load_prepare(load);
+}
+
+static bool
+load_sink_commit(Sink *sink, const char *intent, ErrorData **failure)
+{
+	LoadSink *self = (LoadSink *) sink;
+	Load *load = self->prepared;
+
+	self->prepared = NULL;
+	return load_commit(load, self->table, sink, intent, failure);
+}
+
+/*
+ * The same in each run, so that one also deletes what an earlier one left; and unlike that of any
+ * job that can run at the same time.
+ */
+static char *
+file_prefix(const Sink *sink, const Server *server)
+{
+	char *route = psprintf("%u/%s/%s", MyDatabaseId, sink->target, sink->job);
+	uint64 hash = hash_bytes_extended((unsigned char *) route, (int) strlen(route), 0);
+
+	return storage_staging_uri(server, psprintf("rivet_%016llx%016llx_",
+												(unsigned long long) GetSystemIdentifier(),
+												(unsigned long long) hash));
+}
+
+static void
+open_encoder(LoadSink *self)
+{
+	const RowPlan *plan = self->table->plan;
+	ListCell *cell;
+
+	if (self->load->format == LOAD_JSON_LINES)
+	{
+		self->json = json_encoder_create(plan, MAX_JSON_ROW_BYTES, JSON_DOCUMENTS_BARE);
+		initStringInfo(&self->lines);
+		return;
+	}
+	self->parquet = parquet_writer_create(plan, PARQUET_ZSTD, take_bytes, self);
+	foreach(cell, plan->columns)
+	{
+		const ValuePlan *column = lfirst(cell);
+
+		if (column->source->length == -1)
+			self->varlena_columns = lappend_int(self->varlena_columns, column->index);
+	}
+}
+
+static void
+load_open(Sink *sink, RowSchema *schema)
+{
+	LoadSink *self = (LoadSink *) sink;
+	BigQueryTable *table = self->table;
+
+	*self = (LoadSink){*sink, table, self->max_partitions, self->max_file_bytes,
+					   .context = CurrentMemoryContext};
+	bigquery_table_open(table, sink, schema);
+	if (sink->mode == MODE_REPLACE)
+		bigquery_swap_check_target(table, sink);
+
+	self->prefix = file_prefix(sink, table->server);
+	if (self->prefix != NULL)
+		self->storage = storage_create(table->server);
+	self->load = palloc(sizeof(Load));
+	*self->load = (Load){
+		.table = table,
+		.format = load_format_choose(table->plan, self->storage != NULL),
+		.replaces = sink->mode == MODE_REPLACE && !table->is_new,
+		.partitions = partitions_create(table, self->max_partitions),
+	};
+	initStringInfo(&self->head);
+	open_encoder(self);
+}
+
+static const SinkOps load_ops = {
+	.name = "BigQuery's \"load\" method",
+	.modes = MODE_BIT(MODE_REPLACE) | MODE_BIT(MODE_CHANGES) | MODE_BIT(MODE_APPEND),
+	.keyed_mode = MODE_CHANGES,
+	.check_type = bigquery_check_type,
+	.open = load_open,
+	.write = load_write,
+	.prepare = load_sink_prepare,
+	.commit = load_sink_commit,
+};
+
+Sink *
+bigquery_load_define(BigQueryTable *table, Config *config)
+{
+	LoadSink *self = palloc0(sizeof(LoadSink));
+
+	self->sink.ops = &load_ops;
+	self->sink.target = table->name;
+	self->table = table;
+	self->max_partitions = partitions_define_limit(config);
+	self->max_file_bytes = config_int(config, "max_file_mb", MAX_FILE_MB, 1, MAX_FILE_MB) * MB;
+	return &self->sink;
+}
