@@ -33,15 +33,6 @@ def test_fills_columns_by_name(db, trigger):
     assert db.value("""SET enable_seqscan = off; SELECT id FROM dst WHERE upper("V") = 'C'""") == 6
 
 
-def test_missing_column_comes_with_its_alter_table(db):
-    db.sql("CREATE TABLE dst (id int)")
-    error = copy_error(db, SRC, mode="append")
-    assert error.sqlstate == "42703"
-    db.sql(error.hint)
-    db.run("j")
-    assert rows(db) == SIX
-
-
 def test_columns_are_renamed_and_retyped(db):
     copy(db, SRC, columns={"id": {"name": "Key", "type": "numeric(3, 1)"}})
     assert db.value('SELECT min("Key")::text FROM dst') == "1.0"

@@ -72,17 +72,22 @@ create_column_type(const RowColumn *column, int32 *typmod)
 }
 
 char *
-create_column_sql(const RowColumn *column)
+create_type_sql(const RowColumn *column)
 {
 	int32 typmod;
 	Oid type = create_column_type(column, &typmod);
-	char *sql = psprintf("%s %s", quote_identifier(column->target_name),
-						 format_type_with_typemod(type, typmod));
+	char *sql = format_type_with_typemod(type, typmod);
 
 	if (type == column->typid && OidIsValid(column->collation) &&
 		column->collation != get_typcollation(type))
 		sql = psprintf("%s COLLATE %s", sql, generate_collation_name(column->collation));
 	return sql;
+}
+
+char *
+create_column_sql(const RowColumn *column)
+{
+	return psprintf("%s %s", quote_identifier(column->target_name), create_type_sql(column));
 }
 
 Oid

@@ -21,7 +21,8 @@ extern void create_key(const Target *target, bool has_null_keys, bool keep_last)
 /* The type that the job declares for the column, or else the source's. */
 extern Oid create_column_type(const RowColumn *column, int32 *typmod);
 
-/* The column's name and type, as in CREATE TABLE. */
+/* The column's type and collation, as in CREATE TABLE; and the same after its name. */
+extern char *create_type_sql(const RowColumn *column);
 extern char *create_column_sql(const RowColumn *column);
 
 pg_noreturn extern void create_refuse_shared_name(const RowColumn *first, const RowColumn *second,

@@ -17,6 +17,7 @@
 #include "utils/lsyscache.h"
 
 #include "base/compat.h"
+#include "base/text.h"
 #include "postgres/apply.h"
 #include "postgres/convert.h"
 #include "postgres/create.h"
@@ -24,11 +25,14 @@
 #include "postgres/names.h"
 #include "postgres/sink.h"
 #include "postgres/statement.h"
+#include "row/state.h"
+
+#define MEMO_CREATED "created"
 
 typedef struct ColumnPlan
 {
-	int source_index;
-	bool is_varlena; /* in the source */
+	int source_index; /* -1 if the source has dropped it */
+	bool is_varlena;  /* in the source */
 	Conversion *conversion;
 } ColumnPlan;
 
@@ -38,7 +42,8 @@ typedef struct PostgresSink
 	RangeVar *name;
 
 	MemoryContext context;
-	const RowSchema *source;
+	RowSchema *source;
+	Outline *outline;
 	Target *target;
 	bool is_new;   /* this run created the table */
 	bool is_empty; /* it was found without rows, so that there are none to update or delete */
@@ -60,7 +65,7 @@ typedef struct PostgresSink
 static char *
 creation_memo(Oid relid)
 {
-	return psprintf("created table %u", relid);
+	return psprintf("%u", relid);
 }
 
 /* Keeps runs of different jobs from adding the same key.  Blocks neither readers nor writers. */
@@ -101,7 +106,7 @@ check_may_replace(PostgresSink *self)
 	Sink *sink = &self->base;
 
 	self->is_empty = claim_if_empty(self->target);
-	if (sink->memo != NULL && strcmp(sink->memo, creation_memo(self->target->relid)) == 0)
+	if (text_equal(state_get(sink->memo, MEMO_CREATED), creation_memo(self->target->relid)))
 		return;
 	if (!self->is_empty)
 		sink_check_may_empty(sink);
@@ -136,7 +141,7 @@ find_or_create(PostgresSink *self, RowSchema *schema)
 	sink_check_may_create(sink);
 	relid = create_table(self->name, schema, sink->mode != MODE_APPEND);
 	LockRelationOid(relid, RowExclusiveLock);
-	sink->memo = creation_memo(relid);
+	sink->memo = state_put(sink->memo, MEMO_CREATED, creation_memo(relid));
 	self->is_new = self->is_empty = true;
 	return relid;
 }
@@ -152,32 +157,47 @@ plan_columns(PostgresSink *self)
 	for (int i = 0; i < schema->ncolumns; i++)
 	{
 		const RowColumn *to = &schema->columns[i];
-		const RowColumn *from = &self->source->columns[to->source_index];
+		const RowColumn *from;
 
-		self->plan[i] = (ColumnPlan){
-			.source_index = to->source_index,
-			.is_varlena = get_typlen(from->typid) == -1,
-			.conversion = conversion_plan(from, to),
-		};
+		self->plan[i] = (ColumnPlan){to->source_index};
+		if (to->source_index < 0)
+			continue;
+		from = &self->source->columns[to->source_index];
+		self->plan[i].is_varlena = get_typlen(from->typid) == -1;
+		self->plan[i].conversion = conversion_plan(from, to);
 	}
+}
+
+/* Called again once the table has been altered.  The columns and their types stay the same. */
+static void
+open_target(PostgresSink *self)
+{
+	SinkMode mode = self->base.mode;
+
+	self->target = target_open(self->outline, self->source, mode == MODE_REPLACE);
+	self->is_keyed =
+		mode == MODE_UPSERT || (mode == MODE_REPLACE && self->target->schema->nkeys > 0);
+	if (self->outline->pending != NULL)
+		return;
+	if (self->is_keyed)
+		target_check_key(self->target);
+	target_check_rights(self->target, needed_rights(self));
 }
 
 static void
 postgres_sink_open(Sink *sink, RowSchema *schema)
 {
 	PostgresSink *self = (PostgresSink *) sink;
+	Oid relid;
 
 	PreventCommandIfReadOnly("a job that writes to a table");
 	create_check_names(schema);
 
 	self->context = CurrentMemoryContext;
 	self->source = schema;
-	self->target = target_open(find_or_create(self, schema), schema, sink->mode == MODE_REPLACE);
-	self->is_keyed = sink->mode == MODE_UPSERT ||
-					 (sink->mode == MODE_REPLACE && self->target->schema->nkeys > 0);
-	if (self->is_keyed)
-		target_check_key(self->target);
-	target_check_rights(self->target, needed_rights(self));
+	relid = find_or_create(self, schema);
+	self->outline = outline_plan(sink, relid, schema, self->is_new);
+	open_target(self);
 	if (sink->mode == MODE_REPLACE && !self->is_new)
 		check_may_replace(self);
 
@@ -191,7 +211,7 @@ choose_path(PostgresSink *self)
 {
 	const Target *target = self->target;
 	MemoryContext caller = MemoryContextSwitchTo(self->context);
-	bool is_direct = target->is_plain;
+	bool is_direct = target->is_plain && self->outline->pending == NULL;
 
 	if (self->base.mode == MODE_REPLACE)
 		is_direct = is_direct && self->is_empty;
@@ -228,6 +248,11 @@ convert_row(PostgresSink *self, const Row *row)
 		Datum *value = &self->row.values[i];
 		bool *isnull = &self->row.isnull[i];
 
+		if (unlikely(plan->source_index < 0))
+		{
+			*isnull = true;
+			continue;
+		}
 		*value = row->values[plan->source_index];
 		*isnull = row->isnull[plan->source_index];
 
@@ -359,6 +384,11 @@ postgres_sink_prepare(Sink *sink)
 	end_writer(self);
 	if (sink->mode == MODE_UPSERT)
 		keep_last_rows(self);
+	if (self->outline->pending != NULL)
+	{
+		outline_apply(self->outline, sink);
+		open_target(self);
+	}
 
 	if (sink->mode == MODE_APPEND || self->is_empty)
 		apply_insert(self->target, self->stage);

@@ -6,10 +6,18 @@
 
 #include "access/xact.h"
 #include "executor/spi.h"
+#include "storage/proc.h"
 #include "utils/guc.h"
 
 #include "base/attempt.h"
+#include "net/loop.h"
 #include "postgres/statement.h"
+
+/* Autovacuum gives way only to a request that has waited for deadlock_timeout. */
+#define LOCK_TRY "200ms"
+#define LOCK_DEADLOCK_CHECK "50ms"
+#define LOCK_PAUSE_MS 800
+#define LOCK_PATIENCE_MS 60000
 
 typedef struct Statement
 {
@@ -104,4 +112,35 @@ statement_try(const char *sql, EphemeralNamedRelation rows)
 	Statement statement = {sql, rows};
 
 	return statement_try_call(run_statement, &statement);
+}
+
+static void
+run_impatiently(void *sql)
+{
+	int nest_level = NewGUCNestLevel();
+
+	set_config_option("lock_timeout", LOCK_TRY, PGC_SUSET, PGC_S_SESSION, GUC_ACTION_SAVE, true, 0,
+					  false);
+	set_config_option("deadlock_timeout", LOCK_DEADLOCK_CHECK, PGC_SUSET, PGC_S_SESSION,
+					  GUC_ACTION_SAVE, true, 0, false);
+	statement_run(sql, NULL);
+	AtEOXact_GUC(true, nest_level);
+}
+
+ErrorData *
+statement_try_exclusive(const char *sql)
+{
+	int64 deadline = loop_now() + (LockTimeout > 0 ? LockTimeout : LOCK_PATIENCE_MS);
+
+	for (;;)
+	{
+		ErrorData *error = attempt_call(run_impatiently, unconstify(char *, sql));
+
+		if (error != NULL && error->sqlerrcode == ERRCODE_QUERY_CANCELED)
+			ReThrowError(error);
+		if (error == NULL || error->sqlerrcode != ERRCODE_LOCK_NOT_AVAILABLE ||
+			loop_now() >= deadline)
+			return error;
+		loop_sleep(LOCK_PAUSE_MS);
+	}
 }

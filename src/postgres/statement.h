@@ -15,6 +15,12 @@ extern ErrorData *statement_try(const char *sql, EphemeralNamedRelation rows);
 extern ErrorData *statement_try_call(void (*call)(void *), void *argument);
 
 /*
+ * For a statement that needs a table to itself.  Other sessions queue behind a request for such a
+ * lock, so it asks briefly and again, for lock_timeout or else a minute.  Returns any error.
+ */
+extern ErrorData *statement_try_exclusive(const char *sql);
+
+/*
  * For PG_CATCH: copies the error into `context` if a row's values can have caused it, and raises
  * any other again.  Outside a subtransaction, the caller must go on to raise an error.
  */

@@ -8,7 +8,6 @@
 #include "access/nbtree.h"
 #include "access/relation.h"
 #include "access/sysattr.h"
-#include "catalog/catalog.h"
 #include "catalog/pg_am.h"
 #include "catalog/pg_inherits.h"
 #include "catalog/pg_publication.h"
@@ -29,54 +28,6 @@
 #include "postgres/create.h"
 #include "postgres/statement.h"
 #include "postgres/target.h"
-
-static void
-check_kind(const Target *target, Relation table)
-{
-	char kind = table->rd_rel->relkind;
-
-	if (IsSystemRelation(table) || table->rd_rel->relpersistence == RELPERSISTENCE_TEMP ||
-		(kind != RELKIND_RELATION && kind != RELKIND_PARTITIONED_TABLE && kind != RELKIND_VIEW &&
-		 kind != RELKIND_FOREIGN_TABLE))
-		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
-				errmsg("%s cannot be the target of a job", target->name),
-				errhint("Name a table, a foreign table or an updatable view that is neither "
-						"temporary nor a system catalog."));
-}
-
-/* Each source_index is an index into the tuple descriptor. */
-static RowSchema *
-describe_table(Relation table)
-{
-	TupleDesc desc = RelationGetDescr(table);
-	RowSchema *schema = row_schema_create(desc->natts);
-
-	schema->ncolumns = 0;
-	for (int i = 0; i < desc->natts; i++)
-	{
-		Form_pg_attribute attribute = TupleDescAttr(desc, i);
-		RowColumn *column;
-
-		if (attribute->attisdropped)
-			continue;
-		column = row_schema_set(schema, schema->ncolumns++, NameStr(attribute->attname),
-								attribute->atttypid, attribute->atttypmod);
-		column->collation = attribute->attcollation;
-		column->not_null = attribute->attnotnull;
-		column->source_index = i;
-	}
-	return schema;
-}
-
-static void
-refuse_missing_column(const Target *target, const RowColumn *column)
-{
-	ereport(ERROR, errcode(ERRCODE_UNDEFINED_COLUMN),
-			errmsg("target %s has no column \"%s\"", target->name, column->target_name),
-			errdetail("The source has it.  \"select\" can leave it out, and the sink's \"columns\" "
-					  "can rename it."),
-			errhint("ALTER TABLE %s ADD COLUMN %s;", target->name, create_column_sql(column)));
-}
 
 static void
 check_declared_type(const Target *target, const RowColumn *from, const RowColumn *to)
@@ -109,47 +60,59 @@ request_exact_form(RowColumn *column, Oid type)
 	row_request_type(column, type);
 }
 
-static void
-match_columns(Target *target, Relation table, RowSchema *source)
+static bool
+is_generated(Relation table, const RowColumn *column)
 {
-	TupleDesc desc = RelationGetDescr(table);
-	RowSchema *all = describe_table(table);
-	RowColumn **filled_by = palloc0(sizeof(RowColumn *) * all->ncolumns);
-	RowSchema *schema = row_schema_create(source->ncolumns);
+	return column->source_index >= 0 &&
+		   TupleDescAttr(RelationGetDescr(table), column->source_index)->attgenerated;
+}
 
-	target->schema = schema;
-	target->attnums = palloc(sizeof(AttrNumber) * source->ncolumns);
-	schema->ncolumns = 0;
+static void
+write_column(Target *target, const RowColumn *column, int source_index)
+{
+	int index = target->schema->ncolumns++;
+
+	target->attnums[index] = (AttrNumber) (column->source_index + 1);
+	target->schema->columns[index] = *column;
+	target->schema->columns[index].source_index = source_index;
+}
+
+static void
+match_columns(Target *target, Relation table, const Outline *outline, RowSchema *source)
+{
+	const RowSchema *all = outline->columns;
+	RowColumn **filled_by = palloc0(sizeof(RowColumn *) * all->ncolumns);
+
+	target->schema = row_schema_create(all->ncolumns);
+	target->schema->ncolumns = 0;
+	target->attnums = palloc(sizeof(AttrNumber) * all->ncolumns);
 	for (int i = 0; i < source->ncolumns; i++)
 	{
 		RowColumn *from = &source->columns[i];
-		int found = row_find_column(all, from->target_name);
-		RowColumn to;
+		int found = row_require_column(all, from->target_name, "sink.columns");
+		const RowColumn *to = &all->columns[found];
 
-		if (found < 0)
-			refuse_missing_column(target, from);
-		to = all->columns[found];
 		if (filled_by[found] != NULL)
-			create_refuse_shared_name(filled_by[found], from, to.name);
+			create_refuse_shared_name(filled_by[found], from, to->name);
 		filled_by[found] = from;
-		if (TupleDescAttr(desc, to.source_index)->attgenerated)
+		if (is_generated(table, to))
 			continue;
 
 		if (from->target_type != NULL)
-			check_declared_type(target, from, &to);
-		request_exact_form(from, to.typid);
-		target->attnums[schema->ncolumns] = (AttrNumber) (to.source_index + 1);
-		to.source_index = i;
-		schema->columns[schema->ncolumns++] = to;
+			check_declared_type(target, from, to);
+		request_exact_form(from, to->typid);
+		write_column(target, to, i);
 	}
 
-	if (schema->ncolumns == 0)
+	if (target->schema->ncolumns == 0)
 		ereport(ERROR, errcode(ERRCODE_UNDEFINED_COLUMN),
 				errmsg("the source has no column that can be written to %s", target->name),
 				errhint("Select a column that the target does not generate."));
 	for (int i = 0; i < all->ncolumns; i++)
 	{
-		if (!filled_by[i] && !TupleDescAttr(desc, all->columns[i].source_index)->attgenerated)
+		if (list_member_int(outline->dropped, i))
+			write_column(target, &all->columns[i], -1);
+		else if (!filled_by[i] && !is_generated(table, &all->columns[i]))
 			target->other_columns =
 				lappend(target->other_columns, unconstify(char *, all->columns[i].name));
 	}
@@ -327,16 +290,14 @@ inspect(Target *target, Relation table)
 }
 
 Target *
-target_open(Oid relid, RowSchema *source, bool adopt_key)
+target_open(const Outline *outline, RowSchema *source, bool adopt_key)
 {
 	Target *target = palloc0(sizeof(Target));
-	Relation table = relation_open(relid, NoLock);
+	Relation table = relation_open(outline->relid, NoLock);
 
-	target->relid = relid;
-	target->name = quote_qualified_identifier(get_namespace_name(RelationGetNamespace(table)),
-											  RelationGetRelationName(table));
-	check_kind(target, table);
-	match_columns(target, table, source);
+	target->relid = outline->relid;
+	target->name = outline->name;
+	match_columns(target, table, outline, source);
 	match_key(target, table, source, adopt_key);
 	inspect(target, table);
 	relation_close(table, NoLock);

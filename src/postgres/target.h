@@ -9,7 +9,7 @@
 #include "nodes/parsenodes.h"
 
 #include "base/compat.h"
-#include "row/row.h"
+#include "postgres/outline.h"
 
 typedef struct Target
 {
@@ -18,7 +18,8 @@ typedef struct Target
 
 	/*
 	 * The columns that the job writes, with the table's own names and types, and the key by which
-	 * rows are matched.  Each source_index is a column of the sink's schema.
+	 * rows are matched.  Each source_index is a column of the sink's schema, or -1 for one that
+	 * takes NULL.  A column that has yet to be added has no attnum.
 	 */
 	RowSchema *schema;
 	AttrNumber *attnums;
@@ -38,7 +39,7 @@ typedef struct Target
  * Matches the columns by name, and asks the source for their types.  With `adopt_key`, rows that
  * have no key take the table's primary key, if they have all of it.
  */
-extern Target *target_open(Oid relid, RowSchema *source, bool adopt_key);
+extern Target *target_open(const Outline *outline, RowSchema *source, bool adopt_key);
 
 /* The column of target->schema, or -1. */
 extern int target_find_attribute(const Target *target, AttrNumber attnum);

@@ -324,20 +324,18 @@ drift_check_may_add(const Drift *drift, const char *path, const char *name, bool
 	const Sink *sink = drift->sink;
 	const Remembered *earlier = find(drift, path);
 
-	if (!sink->resuming)
-		return;
-	if (earlier != NULL && !earlier->is_dropped)
+	if (sink->resuming && earlier != NULL && !earlier->is_dropped)
 		ereport(ERROR, errcode(ERRCODE_UNDEFINED_COLUMN),
 				errmsg("target \"%s\" no longer has column \"%s\"", drift->target, name),
 				errdetail("A new one would lack the values that earlier runs delivered."),
 				errhint("Leave it out of the source's \"select\", follow a rename with \"name\" in "
 						"the sink's \"columns\", or copy everything again after: %s",
 						reset_call(sink)));
-	if (is_key && sink->mode != MODE_APPEND)
+	if (is_key && (sink->mode == MODE_UPSERT || (sink->mode == MODE_CHANGES && sink->resuming)))
 		ereport(ERROR, errcode(ERRCODE_UNDEFINED_COLUMN),
 				errmsg("target \"%s\" has no column \"%s\", which is part of the key",
 					   drift->target, name),
-				errdetail("The rows that earlier runs delivered could no longer be matched."),
+				errdetail("The rows that it has could not be matched."),
 				errhint("If it was renamed, give its old \"name\" in the sink's \"columns\".  Or "
 						"remove the target, and copy everything again after: %s",
 						reset_call(sink)));

@@ -92,8 +92,10 @@ stretch(LogicalType *field, const LogicalType *type, const TypeSystem *system)
 		field->kind = LOGICAL_DECIMAL;
 		field->precision = digits + scale;
 		field->scale = scale;
-		return digits <= system->max_integer_digits && scale <= system->max_scale ? FIT_WIDENS
-																				  : FIT_OTHER;
+		return digits <= system->max_integer_digits && scale <= system->max_scale &&
+					   (system->max_precision == 0 || digits + scale <= system->max_precision)
+				   ? FIT_WIDENS
+				   : FIT_OTHER;
 	}
 	if (field->kind != type->kind)
 		return FIT_OTHER;
