@@ -13,6 +13,7 @@
 
 #include "bigquery/load.h"
 #include "bigquery/load_commit.h"
+#include "bigquery/load_uris.h"
 #include "bigquery/schema.h"
 #include "bigquery/storage.h"
 #include "bigquery/swap.h"
@@ -83,7 +84,6 @@ take_bytes(void *argument, const void *data, size_t size)
 	LoadSink *self = argument;
 
 	self->file_bytes += (int64) size;
-	run_totals.bytes += (int64) size;
 	if (self->storage == NULL && self->file_bytes > MAX_DIRECT_BYTES)
 		ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
 				errmsg("the rows for \"%s\" pass 1 TB, the limit of a direct upload",
@@ -211,7 +211,9 @@ load_sink_prepare(Sink *sink)
 	LoadSink *self = (LoadSink *) sink;
 	Load *load = self->load;
 
-	if (load->rows > 0)
+	if (sink->uris != NIL)
+		load_uris_gather(load, sink->uris);
+	else if (load->rows > 0)
 		end_file(self);
 	bigquery_table_ensure(self->table);
 	if (sink->mode == MODE_REPLACE)
@@ -287,24 +289,26 @@ load_open(Sink *sink, RowSchema *schema)
 	if (sink->mode == MODE_REPLACE)
 		bigquery_swap_check_target(table, sink);
 
-	self->prefix = file_prefix(sink, table->server);
+	self->prefix = sink->uris == NIL ? file_prefix(sink, table->server) : NULL;
 	if (self->prefix != NULL)
 		self->storage = storage_create(table->server);
 	self->load = palloc(sizeof(Load));
 	*self->load = (Load){
 		.table = table,
-		.format = load_format_choose(table->plan, self->storage != NULL),
+		.format = load_format_choose(table->plan, self->storage != NULL || sink->uris != NIL),
 		.replaces = sink->mode == MODE_REPLACE && !table->is_new,
 		.partitions = partitions_create(table, self->max_partitions),
 	};
 	initStringInfo(&self->head);
-	open_encoder(self);
+	if (sink->uris == NIL)
+		open_encoder(self);
 }
 
 static const SinkOps load_ops = {
 	.name = "BigQuery's \"load\" method",
 	.modes = MODE_BIT(MODE_REPLACE) | MODE_BIT(MODE_CHANGES) | MODE_BIT(MODE_APPEND),
 	.keyed_mode = MODE_CHANGES,
+	.loads_uris = true,
 	.check_type = bigquery_check_type,
 	.open = load_open,
 	.write = load_write,

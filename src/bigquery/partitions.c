@@ -167,17 +167,9 @@ was_seen(const Partitions *self, int slot)
 	return (self->seen[slot / BITS_PER_BYTE] >> (slot % BITS_PER_BYTE) & 1) != 0;
 }
 
-void
-partitions_note(Partitions *self, const Row *row)
+static void
+note_slot(Partitions *self, int slot)
 {
-	const ValuePlan *column = self->column;
-	int slot = SLOT_NULL;
-	Value value;
-
-	/* An invalid value either fails the run or arrives as NULL. */
-	if (!row->isnull[column->index] &&
-		value_read(column, row->values[column->index], &value) == NULL)
-		slot = slot_of(self, column->type->kind == LOGICAL_DATE ? value.days : value.integer);
 	if (likely(was_seen(self, slot)))
 		return;
 
@@ -189,6 +181,35 @@ partitions_note(Partitions *self, const Row *row)
 				errdetail("A BigQuery table can have no more."),
 				errhint("Write to a table with longer partitions, such as \"partition_by\": "
 						"\"DATE_TRUNC(column, MONTH)\"."));
+}
+
+void
+partitions_note(Partitions *self, const Row *row)
+{
+	const ValuePlan *column = self->column;
+	int slot = SLOT_NULL;
+	Value value;
+
+	/* An invalid value either fails the run or arrives as NULL. */
+	if (!row->isnull[column->index] &&
+		value_read(column, row->values[column->index], &value) == NULL)
+		slot = slot_of(self, column->type->kind == LOGICAL_DATE ? value.days : value.integer);
+	note_slot(self, slot);
+}
+
+void
+partitions_note_day(Partitions *self, int days)
+{
+	int64 ticks = ticks_per_day(self);
+
+	for (int hour = 0; self->unit != UNIT_INTEGERS && hour < HOURS_PER_DAY; hour++)
+		note_slot(self, slot_of(self, days * ticks + hour * ticks / HOURS_PER_DAY));
+}
+
+void
+partitions_note_null(Partitions *self)
+{
+	note_slot(self, SLOT_NULL);
 }
 
 /* The literal at which a slot begins; for `nslots`, that at which the last one ends. */

@@ -73,18 +73,24 @@ storage_uri_fault(const char *uri)
 }
 
 char *
+storage_normal_uri(const char *uri)
+{
+	Place place = place_of(uri);
+
+	return psprintf(SCHEME "%s/%s", place.bucket, place.name);
+}
+
+char *
 storage_staging_uri(const Server *server, const char *name)
 {
 	const char *option = server_option(server, "staging_uri");
 	const char *fault;
-	Place folder;
 	char *uri;
 	size_t length;
 
 	if (option == NULL)
 		return NULL;
-	folder = place_of(text_to_utf8(text_trim(option)));
-	uri = psprintf(SCHEME "%s/%s", folder.bucket, folder.name);
+	uri = storage_normal_uri(text_to_utf8(text_trim(option)));
 	for (length = strlen(uri); uri[length - 1] == '/';)
 		uri[--length] = '\0';
 	fault = strchr(uri, '*') != NULL ? "A folder's name cannot hold \"*\"." : NULL;
@@ -116,12 +122,18 @@ objects_path(Place place)
 	return psprintf("/storage/v1/b/%s/o", endpoint_escape(place.bucket));
 }
 
+static char *
+object_path(const char *uri)
+{
+	Place place = place_of(uri);
+
+	return psprintf("%s/%s", objects_path(place), endpoint_escape(place.name));
+}
+
 static HttpReply *
 call_object(const Storage *storage, const char *method, const char *uri)
 {
-	Place place = place_of(uri);
-	HttpRequest request = request_for(
-		storage, method, psprintf("%s/%s", objects_path(place), endpoint_escape(place.name)));
+	HttpRequest request = request_for(storage, method, object_path(uri));
 
 	return http_perform(&request);
 }
@@ -139,7 +151,7 @@ report(int level, const HttpReply *reply, const char *action, const char *uri,
 						"roles/storage.objectUser includes.",
 						permission);
 	else if (reply->status == 404)
-		hint = "Check the bucket's name.  rivet does not create buckets.";
+		hint = "Check the bucket's name and the path.  rivet does not create buckets.";
 
 	ereport(level, errcode(http_sqlstate(reply->status)),
 			errmsg("could not %s \"%s\"", action, remote_cstring(uri)),
@@ -280,6 +292,19 @@ storage_list(const Storage *storage, const char *pattern)
 	} while (*token != '\0');
 	MemoryContextDelete(scratch);
 	return uris;
+}
+
+HttpReply *
+storage_read_end(const Storage *storage, const char *uri, size_t size)
+{
+	HttpRequest request = request_for(storage, "GET", psprintf("%s?alt=media", object_path(uri)));
+	HttpReply *reply;
+
+	request.headers = list_make1(psprintf("range: bytes=-%zu", size));
+	reply = http_perform(&request);
+	if (!bigquery_succeeded(reply))
+		report(ERROR, reply, "read", uri, "storage.objects.get");
+	return reply;
 }
 
 void

@@ -15,6 +15,9 @@ extern Storage *storage_create(Server *server);
 /* Why BigQuery cannot load from the URI, which may hold one "*", as a sentence; or NULL. */
 extern const char *storage_uri_fault(const char *uri);
 
+/* One spelling for each object: the scheme and the bucket in lower case. */
+extern char *storage_normal_uri(const char *uri);
+
 /* The URI of `name` in the server's staging_uri, or NULL if it has none. */
 extern char *storage_staging_uri(const Server *server, const char *name);
 
@@ -24,6 +27,9 @@ extern void storage_finish_upload(Upload *upload);
 
 /* The URIs of the objects that match, in order.  A "*" stands for any text, slashes included. */
 extern List *storage_list(const Storage *storage, const char *pattern);
+
+/* A reply whose body ends with the object's last `size` bytes, or is all of a shorter one. */
+extern HttpReply *storage_read_end(const Storage *storage, const char *uri, size_t size);
 
 /* For cleaning up: an object that is gone already is fine, and a failure is only a warning. */
 extern void storage_delete(const Storage *storage, const char *uri);

@@ -213,26 +213,30 @@ go_on(Upload *upload, const HttpReply *reply)
 	upload->step = STEP_SEND;
 }
 
-static void
-judge(Upload *upload, const HttpReply *reply)
+/* Chooses the next step.  Returns false if the reply is the last word. */
+static bool
+follow(Upload *upload, const HttpReply *reply)
 {
 	bool succeeded = reply->status / 100 == 2;
 
-	if (upload->step == STEP_OPEN && succeeded)
-		take_session(upload, reply);
-	else if (upload->step == STEP_OPEN || succeeded)
-		end_with(upload, reply);
-	else if (reply->status == STATUS_GO_ON)
+	if (upload->step == STEP_OPEN)
+	{
+		if (succeeded)
+			take_session(upload, reply);
+		return succeeded;
+	}
+	if (reply->status == STATUS_GO_ON)
+	{
 		go_on(upload, reply);
-	else if (reply->status == 404 || reply->status == 410)
+		return true;
+	}
+	if (reply->status == 404 || reply->status == 410)
 	{
 		/* Starting over needs every byte. */
 		upload->result.lost = upload->confirmed > 0 || !retry_with(upload, STEP_OPEN);
-		if (upload->result.lost)
-			end_with(upload, reply);
+		return !upload->result.lost;
 	}
-	else if (!upload->target.opening.is_transient(reply) || !retry_with(upload, STEP_ASK))
-		end_with(upload, reply);
+	return !succeeded && upload->target.opening.is_transient(reply) && retry_with(upload, STEP_ASK);
 }
 
 static bool
@@ -251,7 +255,8 @@ advance(Upload *upload)
 	if (reply != NULL)
 	{
 		upload->result.repeated |= upload->closed && (reply->tries > 1 || reply->status >= 500);
-		judge(upload, reply);
+		if (!follow(upload, reply))
+			end_with(upload, reply);
 		upload->call = NULL;
 	}
 	if (upload->call == NULL && upload->step != STEP_ENDED && has_work(upload) &&

@@ -124,6 +124,7 @@ define_source(Config *config)
 	spec->server = read_server(config);
 	spec->table = config_string(config, "table", NULL);
 	spec->query = query != NULL ? without_final_semicolon(query) : NULL;
+	spec->uris = config_names(config, "uris");
 	spec->select = config_names(config, "select");
 	spec->where = config_string(config, "where", NULL);
 	spec->key = config_names(config, "key");
@@ -131,8 +132,9 @@ define_source(Config *config)
 
 	if (config_has(config, "tables"))
 		reject_unsupported("\"source.tables\"", "Define a job for each table.");
-	if (spec->table == NULL && spec->query == NULL)
-		config_missing(config, "table", "Give \"table\" or \"query\".");
+	if (spec->table == NULL && spec->query == NULL && spec->uris == NIL)
+		config_missing(config, "table",
+					   "Give \"table\" or \"query\", or \"uris\" for Parquet files.");
 	if (spec->table != NULL && spec->query != NULL)
 		config_reject(config, "query", "The source also has \"table\".", "Give one of the two.");
 	foreach(cell, spec->key)
@@ -230,6 +232,23 @@ route_mode(const Route *route, bool has_key)
 	return mode;
 }
 
+static void
+check_loads_uris(const Route *route, const Config *config)
+{
+	const Sink *sink = route->sink;
+
+	if (!sink->ops->loads_uris)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("%s cannot load a source's \"uris\"", sink->ops->name),
+				errhint("Use a BigQuery sink with the method \"load\"."));
+	if (sink->mode != MODE_REPLACE && sink->mode != MODE_APPEND)
+		config_reject(config, "mode", "The files in \"uris\" are loaded as they are.",
+					  "Use \"replace\" or \"append\".");
+	if (route->column_rules != NIL)
+		config_reject(config, "columns", "The files in \"uris\" are loaded as they are.",
+					  "Give their types in the source's \"columns\".");
+}
+
 static Route *
 define_route(JobTable *table, Config *config)
 {
@@ -260,6 +279,9 @@ define_route(JobTable *table, Config *config)
 	route->sink->job = table->job;
 	route->sink->mode_is_spelled = mode >= 0;
 	route->sink->mode = Max(mode, 0);
+	route->sink->uris = spec->uris;
+	if (spec->uris != NIL)
+		check_loads_uris(route, config);
 
 	/* Only a run can tell whether a table has a primary key. */
 	route_mode(route, spec->key != NIL || spec->table != NULL);
@@ -282,7 +304,9 @@ define_table(const Job *job, Config *source, List *sinks)
 
 	table->job = job->name;
 	table->source = define_source(source);
-	table->name = table->source->spec->table != NULL ? table->source->spec->table : "(query)";
+	table->name = table->source->spec->table;
+	if (table->name == NULL)
+		table->name = table->source->spec->uris != NIL ? "(uris)" : "(query)";
 	foreach(cell, sinks)
 		table->routes = lappend(table->routes, define_route(table, lfirst(cell)));
 	return table;

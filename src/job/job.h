@@ -30,7 +30,7 @@ typedef struct Route
 struct JobTable
 {
 	const char *job;
-	const char *name; /* as the definition spells it, or "(query)" */
+	const char *name; /* as the definition spells it, "(query)" or "(uris)" */
 	Source *source;
 	List *routes;
 };

@@ -185,12 +185,20 @@ prepare_delivery(Delivery *delivery)
 static void
 commit_delivery(const Delivery *delivery)
 {
+	int64 landed_before = run_totals.rows_landed;
 	ErrorData *failure =
 		delivery->intent.text != NULL ? settle(delivery->route, &delivery->intent) : NULL;
 
 	if (failure != NULL)
 		ThrowErrorData(failure);
 	run_totals.rows_written += delivery->rows;
+
+	/* Only the service has seen the rows of a source's files.  Its sinks share one read. */
+	if (delivery->route->sink->uris != NIL)
+	{
+		run_totals.rows_read = run_totals.rows_landed - landed_before;
+		run_totals.rows_written += run_totals.rows_read;
+	}
 }
 
 /* A run between two services holds no snapshot, so it never holds back vacuum. */
@@ -222,7 +230,8 @@ run_table(JobTable *table)
 	schema = describe(table->source);
 	foreach(cell, table->routes)
 		deliveries = lappend(deliveries, open_delivery(lfirst(cell), schema));
-	read_for_all(table->source, schema, deliveries);
+	if (table->source->spec->uris == NIL)
+		read_for_all(table->source, schema, deliveries);
 	if (table->source->ops->finish != NULL)
 		table->source->ops->finish(table->source);
 	foreach(cell, deliveries)

@@ -6,6 +6,7 @@
 
 #include "base/compat.h"
 #include "bigquery/sink.h"
+#include "bigquery/uris_source.h"
 #include "files/sink.h"
 #include "job/systems.h"
 #include "postgres/sink.h"
@@ -66,6 +67,8 @@ reject_server(const Config *config, const Server *server, const char *verb)
 Source *
 systems_define_source(const SourceSpec *spec, Config *config)
 {
+	if (spec->uris != NIL)
+		return bigquery_uris_source_define(spec, config);
 	for (size_t i = 0; i < lengthof(sources); i++)
 	{
 		if (serves(sources[i].wrapper, spec->server))

@@ -37,6 +37,8 @@ typedef struct SinkOps
 	int modes;			 /* the MODE_BITs that it supports */
 	SinkMode keyed_mode; /* the default for an incremental job with a key */
 
+	bool loads_uris; /* it takes a source that has `uris`, in MODE_REPLACE and MODE_APPEND */
+
 	/* Optional: refuses a "type" in the sink's "columns" that no run could use. */
 	void (*check_type)(const char *type, const char *column);
 
@@ -79,6 +81,10 @@ struct Sink
 	bool mode_is_spelled; /* the definition names it */
 	bool is_full;		  /* each run sends all rows */
 	bool resuming;		  /* earlier runs delivered rows that this one will not send again */
+
+	/* The source's, or NIL.  They stand in for write(); their rows count as run_totals.rows_landed.
+	 */
+	List *uris;
 
 	/* Set by open() in MODE_CHANGES if there is no log yet, which then needs no "truncate". */
 	bool target_is_new;

@@ -32,8 +32,9 @@ typedef struct Replication
 typedef struct SourceSpec
 {
 	Server *server;	   /* NULL for this database */
-	const char *table; /* exactly one of these two is set */
+	const char *table; /* exactly one of these three is set */
 	const char *query; /* without a final semicolon, but it may end in a comment */
+	List *uris;		   /* of files that the sinks load by themselves, so that there is no read() */
 	List *select;	   /* of names; NIL for all columns */
 	const char *where;
 	List *key; /* of names; NIL for the primary key */

@@ -96,8 +96,13 @@ class Storage(RestService):
             reply["nextPageToken"] = base64.b64encode(page[-1].encode()).decode()
         return Reply({"kind": "storage#objects"} | reply)
 
-    def _get(self, _: Request, bucket: str, name: str) -> Reply:
-        return Reply(self._describe(bucket, name))
+    def _get(self, request: Request, bucket: str, name: str) -> Reply:
+        resource = self._describe(bucket, name)
+        if request.query.get("alt") != "media":
+            return Reply(resource)
+        if suffix := re.fullmatch(r"bytes=-(\d+)", request.headers.get("range", "")):
+            return Reply(self.buckets[bucket][name][-int(suffix[1]) :], status=206)
+        return Reply(self.buckets[bucket][name])
 
     def _delete(self, _: Request, bucket: str, name: str) -> Reply:
         self._describe(bucket, name)

@@ -3,6 +3,8 @@
 import os
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from urllib.parse import quote
+from urllib.request import Request, urlopen
 
 from google.auth.credentials import AnonymousCredentials
 from google.cloud import bigquery
@@ -63,6 +65,11 @@ class BigQueryDataset:
         endpoints |= {"storage_endpoint": self.emulator.storage_endpoint, "token_endpoint": DEAD_ENDPOINT}
         options = {"project_id": PROJECT} | endpoints | options
         return db.create_server(name, "rivet_bigquery", options, {"auth": "none"})
+
+    def put_object(self, name, data):
+        """Create gs://bucket/`name`."""
+        url = f"{self.emulator.storage_endpoint}/upload/storage/v1/b/bucket/o?uploadType=media&name={quote(name)}"
+        urlopen(Request(url, data, {"Content-Type": "application/octet-stream"}), timeout=30).close()
 
     def query(self, sql):
         """Return the rows of a query as dictionaries of Python values."""
