@@ -1,7 +1,10 @@
-"""A BigQuery whose insertAll only counts."""
+"""A BigQuery whose insertAll and direct uploads only count."""
 
+import io
 import re
 from dataclasses import dataclass, replace
+
+import pyarrow.parquet
 
 from cloud.auth import GoogleAuth
 from cloud.bigquery import BigQuery
@@ -25,9 +28,8 @@ class BigQuerySink(BigQuery):
     def __init__(self, auth: GoogleAuth, tls: Identity | None) -> None:
         super().__init__(auth, tls)
         self._tally = Tally()
-        self.routes = [
-            replace(route, handler=BigQuerySink._count) if route.name == "insertAll" else route for route in self.routes
-        ]
+        counters = {"insertAll": BigQuerySink._count, "upload.begin": BigQuerySink._count_upload}
+        self.routes = [replace(route, handler=counters.get(route.name, route.handler)) for route in self.routes]
 
     def take_tally(self) -> Tally:
         tally, self._tally = self._tally, Tally()
@@ -37,7 +39,22 @@ class BigQuerySink(BigQuery):
         self.requests.clear()
         if len(request.body) > MAX_REQUEST_BYTES:
             raise Fail(400, "Request payload size exceeds the limit.")
-        keys = _KEY.findall(request.body)
+        self._add(_KEY.findall(request.body))
+        return Reply({"kind": "bigquery#tableDataInsertAllResponse"})
+
+    def _count_upload(self, request: Request, **_: str) -> Reply:
+        def finish(data: bytes, _: Request) -> Reply:
+            self.requests.clear()
+            self.uploads.sessions.clear()
+            if data.startswith(b"PAR1"):
+                keys = pyarrow.parquet.read_table(io.BytesIO(data), columns=["id"])["id"].to_pylist()
+            else:
+                keys = _KEY.findall(data)
+            self._add(keys)
+            return Reply({"status": {"state": "DONE"}, "statistics": {"load": {"outputRows": str(len(keys))}}})
+
+        return self.uploads.begin(self.url, request, finish)
+
+    def _add(self, keys: list[bytes] | list[int]) -> None:
         self._tally.rows += len(keys)
         self._tally.key_sum += sum(map(int, keys))
-        return Reply({"kind": "bigquery#tableDataInsertAllResponse"})

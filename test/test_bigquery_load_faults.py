@@ -128,6 +128,21 @@ def test_nothing_shows_if_the_intent_cannot_be_stored(db, bigquery, route):
     assert (bigquery.jobs, leftovers(db, bigquery)) == ({}, [])
 
 
+@every_route
+def test_account_that_may_start_no_job_leaves_no_intent(db, bigquery, route):
+    set_up(db, bigquery, route)
+    for call in ("upload.begin", "jobs.insert"):
+        bigquery.faults.add(Fail(403, reason="accessDenied"), on=call, times=ALWAYS)
+    assert ("jobUser" in db.run_error(JOB).hint, leftovers(db, bigquery)) == (True, [])
+
+
+def test_bookmark_does_not_pass_rows_that_a_load_lost(db, bigquery):
+    set_up(db, bigquery, "direct")
+    bigquery.rows_lost_by_loads = 1
+    assert "took 5 of the 6 rows" in db.run_error(JOB).message
+    assert (db.sql("TABLE rivet.bookmarks"), leftovers(db, bigquery)) == ([], [])
+
+
 def test_daily_quota(db, bigquery):
     set_up(db, bigquery, "direct")
     db.run(JOB)

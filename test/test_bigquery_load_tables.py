@@ -219,6 +219,9 @@ def test_values_arrive_exactly_or_fail_clearly(db, bigquery, extra):
     db.run(define("0.9999999999999999::numeric"))
     assert stored(bigquery, "v") == [Decimal("0.9999999999999999")]
 
+    db.run(define(r"'\x00ff'::bytea"))
+    assert stored(bigquery, "v") == [b"\0\xff"]
+
     for value, landed in [
         ("1e-39::numeric", "0." + "0" * 38 + "1"),
         ("'-infinity'::timestamptz", "-infinity"),
@@ -232,6 +235,21 @@ def test_values_arrive_exactly_or_fail_clearly(db, bigquery, extra):
         remedy = re.search(r'"type": "(\w+)"', error.hint)[1]
         db.run(define(value, columns={"v": {"type": remedy}}))
         assert stored(bigquery, "v") == [landed]
+
+
+@both_routes
+def test_new_and_dropped_columns_are_followed(db, bigquery):
+    db.run(define_load(db))
+    db.sql("ALTER TABLE t DROP v, ADD n int DEFAULT 7")
+    db.run(JOB)
+    assert bigquery.table("shop", "t").rows == [{"id": i, "v": None, "n": 7} for i in SIX]
+
+
+def test_null_is_not_mistaken_for_a_json_columns_default(db, bigquery):
+    fields = [{"name": "id", "type": "INT64"}, {"name": "v", "type": "JSON", "defaultValueExpression": "JSON '1'"}]
+    bigquery.create_table("shop", "t", fields)
+    error = db.run_error(define_load(db, {"query": "SELECT 1 AS id, NULL::json AS v"}, mode="append"))
+    assert ("Drop the default" in error.hint, bigquery.jobs) == (True, {})
 
 
 def test_wide_rows(db, bigquery):

@@ -133,5 +133,7 @@ def test_from_spanner(make_db, spanner):
         table.upsert([(i, "a\0東", ["é", None], '{"k":"\\u0000"}', f"2024-01-0{9 - i}T10:00:00Z") for i in ids])
         db.run("j")
     arrived = [(row["id"], row["s"], row["a"], json.loads(row["j"]), row["at"]) for row in out.arrow()]
-    assert arrived == [(i, "a\0東", ["é", None], {"k": "\0"}, datetime(2024, 1, 9 - i, 10, tzinfo=UTC)) for i in (1, 2, 3)]
+    assert arrived == [
+        (i, "a\0東", ["é", None], {"k": "\0"}, datetime(2024, 1, 9 - i, 10, tzinfo=UTC)) for i in (1, 2, 3)
+    ]
     assert (db.bookmark("j"), len(out.folders())) == ("3", 3)

@@ -2,7 +2,8 @@
 
 from bench.paths.base import Path
 from bench.paths.insert_all import InsertAll
+from bench.paths.load import Load
 from bench.paths.pull import Pull, PullExisting
 from bench.paths.refresh import Replace, Upsert
 
-PATHS: dict[str, type[Path]] = {path.name: path for path in (Pull, PullExisting, Upsert, Replace, InsertAll)}
+PATHS: dict[str, type[Path]] = {path.name: path for path in (Pull, PullExisting, Upsert, Replace, InsertAll, Load)}

@@ -234,17 +234,18 @@ clean_up(void (*step)(void *), const BigQueryTable *table, const char *intent)
 	}
 }
 
-/* A load straight into the table can be counted only afterwards, when its rows are there to stay.
+/*
+ * A load straight into the table is counted only when its rows are there to stay.  Should some be
+ * missing, repeating the others is the lesser harm.
  */
-static void
+static ErrorData *
 count_landed_rows(const Sink *sink, int64 sent, int64 reported)
 {
 	run_totals.rows_landed += Max(reported >= 0 ? reported : sent, 0);
-	if (sent >= 0 && reported >= 0 && reported != sent)
-		ereport(WARNING, errcode(ERRCODE_DATA_CORRUPTED),
-				errmsg("BigQuery took %lld of the %lld rows that were sent for \"%s\"",
-					   (long long) reported, (long long) sent, sink->target),
-				errhint("Compare the table with its source."));
+	if (sent < 0 || reported < 0 || reported == sent)
+		return NULL;
+	return bigquery_count_failure(sink->target, sent, reported,
+								  "Those stay in the table, and all will be sent again.");
 }
 
 bool
@@ -253,12 +254,12 @@ load_commit(Load *load, BigQueryTable *table, const Sink *sink, const char *inte
 {
 	JobOutcome outcome = load != NULL ? submit(load) : settle(table, sink, intent);
 	int64 rows = load != NULL ? load->rows : strtoi64(state_get(intent, INTENT_ROWS), NULL, 10);
+	bool was_staged = state_get(intent, INTENT_STAGING) != NULL;
 
 	clean_up(drop_staging_table, table, intent);
 	clean_up(delete_litter, table, intent);
 	*failure = outcome.failure;
-	if (outcome.failure == NULL)
-		count_landed_rows(sink, rows,
-						  state_get(intent, INTENT_STAGING) == NULL ? outcome.rows : -1);
-	return outcome.failure == NULL;
+	if (*failure == NULL)
+		*failure = count_landed_rows(sink, rows, was_staged ? -1 : outcome.rows);
+	return *failure == NULL;
 }

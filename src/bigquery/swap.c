@@ -64,14 +64,26 @@ bigquery_swap_remember_target(const BigQueryTable *table, Sink *sink)
 		sink->memo = state_put(sink->memo, MEMO_CREATED, table->creation_time);
 }
 
+ErrorData *
+bigquery_count_failure(const char *target, int64 sent, int64 landed, const char *detail)
+{
+	ErrorData *failure = palloc0(sizeof(ErrorData));
+
+	failure->elevel = ERROR;
+	failure->sqlerrcode = ERRCODE_DATA_EXCEPTION;
+	failure->message = psprintf("BigQuery took %lld of the %lld rows that were sent for \"%s\"",
+								(long long) landed, (long long) sent, target);
+	failure->detail = pstrdup(detail);
+	failure->hint = pstrdup("Run the job again.");
+	return failure;
+}
+
 void
 bigquery_swap_check_count(const BigQueryTable *table, int64 sent, int64 landed)
 {
 	if (landed != sent)
-		ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED),
-				errmsg("BigQuery took %lld of the %lld rows that were sent for \"%s\"",
-					   (long long) landed, (long long) sent, table->name),
-				errdetail("The table's rows are as they were."), errhint("Run the job again."));
+		ThrowErrorData(bigquery_count_failure(table->name, sent, landed,
+											  "The table's rows are as they were."));
 }
 
 /* Each statement is a job of its own to BigQuery's limit, and each partition is written once. */

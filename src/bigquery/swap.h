@@ -13,6 +13,10 @@ extern void bigquery_swap_check_target(BigQueryTable *table, const Sink *sink);
 /* For prepare() in MODE_REPLACE, after bigquery_table_ensure(): notes that this job created it. */
 extern void bigquery_swap_remember_target(const BigQueryTable *table, Sink *sink);
 
+/* The error for rows that went missing in BigQuery.  `detail` says what became of the others. */
+extern ErrorData *bigquery_count_failure(const char *target, int64 sent, int64 landed,
+										 const char *detail);
+
 /* Raises an error unless all rows that were `sent` have `landed` in the staging table. */
 extern void bigquery_swap_check_count(const BigQueryTable *table, int64 sent, int64 landed);
 
