@@ -64,16 +64,20 @@ static const char *path_of(int fd)
     { return fails(#name, path) ? -1 : ((__typeof__(name) *) dlsym(RTLD_NEXT, #name))(__VA_ARGS__); }
 
 ssize_t write(int fd, const void *data, size_t size) WRAP(write, path_of(fd), fd, data, size)
-int fsync(int fd) WRAP(fsync, path_of(fd), fd)
 int mkdir(const char *path, mode_t mode) WRAP(mkdir, path, path, mode)
 int rename(const char *from, const char *to) WRAP(rename, to, from, to)
 int unlink(const char *path) WRAP(unlink, path, path)
 int rmdir(const char *path) WRAP(rmdir, path, path)
+
+/* No test cuts the power, so nothing need wait for the disk. */
+int fsync(int fd) { return fails("fsync", path_of(fd)) ? -1 : 0; }
+int fdatasync(int fd) { return 0; }
+int syncfs(int fd) { return 0; }
 """
 
 # Rows 1 to 3 are there first. Then 4 to 6 are added, or take their place.
 OLD, NEW = [1, 2, 3], [4, 5, 6]
-INCREMENTAL = {"table": "t", "replication": {"type": "incremental"}}
+INCREMENTAL = {"table": "t", "key": "id", "replication": {"type": "incremental"}}
 JOBS = {
     "append": {"source": INCREMENTAL, "mode": "append", "partition_by": "d"},
     "replace": {"partition_by": "d"},
@@ -83,7 +87,7 @@ JOBS = {
 
 @pytest.fixture(scope="module")
 def sabotaged_cluster(installation):
-    cluster = Cluster(installation, {"fsync": "on"})
+    cluster = Cluster(installation, {"fsync": "on", "recovery_init_sync_method": "syncfs", "checkpoint_flush_after": 0})
     source = cluster.write_file("saboteur.c", SABOTEUR)
     subprocess.run(["cc", "-shared", "-fPIC", "-o", source.with_suffix(".so"), source], check=True, umask=0o022)
     files = {name: str(cluster.write_file(name, "")) for name in ("PLAN", "CALLS")}
@@ -168,7 +172,7 @@ def test_fault_at_each_step(db, job, error, names):
         scene = Scene(db, job)
         if raised := scene.sabotage(step, error):
             assert (raised.sqlstate, "No space left" in raised.message) == ("53100", True), calls[step]
-            if not db.sql("SELECT FROM rivet.intents"):
+            if not db.sql("SELECT 1 FROM rivet.intents"):
                 assert (scene.out.ids(), scene.out.leftovers()) == (OLD, []), calls[step]
 
         seen = scene.out.ids()
@@ -228,7 +232,7 @@ def test_files_lost_during_a_run_fail_it(db):
     scene = Scene(db, "append")
     db.sql("BEGIN; LOCK rivet.intents IN SHARE MODE")
     run = db.run_in_background("j")
-    wait_until(lambda: db.sql("SELECT FROM pg_locks WHERE NOT granted"))
+    wait_until(lambda: db.sql("SELECT 1 FROM pg_locks WHERE NOT granted"))
     shutil.rmtree(*scene.out.path.glob(".rivet-*"))
     db.sql("COMMIT")
     assert "were lost" in run.error().message
