@@ -184,6 +184,12 @@ def test_date_is_the_folder(db, out):
     assert [row["d"] for row in out.arrow()] == [None, None, "2024-02-29", "-0043-03-15"]
 
 
+def test_columns_after_the_date_keep_their_values(db, out):
+    query = "SELECT DATE '2024-01-09' - id AS d, id, v FROM t ORDER BY id"
+    db.run(out.define({"query": query}, partition_by="d"))
+    assert out.rows("d, id, v") == db.sql(query)
+
+
 def test_timestamp_keeps_its_time_beside_its_day_in_utc(db, out):
     db.set({"timezone": "Asia/Tokyo"})
     times = [datetime(1999, 12, 31, 23, 59, 59, 999999, UTC), datetime(2024, 1, 1, 20, tzinfo=UTC)]

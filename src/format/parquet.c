@@ -425,9 +425,9 @@ parquet_write_row(ParquetWriter *writer, const Row *row)
 	for (int i = 0; i < count; i++, field++)
 	{
 		if (field->storage < STORE_BYTES)
-			append_fixed_column(writer, row, field, i);
+			append_fixed_column(writer, row, field, field->plan->index);
 		else
-			append_column(writer, row, field, i, marks);
+			append_column(writer, row, field, field->plan->index, marks);
 		marks += field->nleaves;
 	}
 	MemoryContextSwitchTo(caller);
