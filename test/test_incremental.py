@@ -315,6 +315,11 @@ def test_query_may_name_the_bookmark(db):
     assert db.sql("SELECT id, v, since FROM copy ORDER BY id") == [(3, "@bookmark", 2), (4, "@bookmark", 3)]
 
 
+def test_query_with_a_limit_is_refused(db):
+    source = {"query": "TABLE t ORDER BY u LIMIT 10", "replication": {"type": "incremental", "column": "u"}}
+    assert "LIMIT" in db.create_job_error("j", source, APPEND).message
+
+
 def test_null_cursor_in_a_view_is_never_passed_over(db):
     create_table(db, "date")
     db.sql("INSERT INTO t VALUES (1, '', '2024-01-01')")

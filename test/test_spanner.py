@@ -109,7 +109,8 @@ def test_bookmark_as_queries_write_it(db, either_shop):
 
 
 def test_query_without_bookmark_is_filtered_here(db, shop):
-    query = "SELECT id, '@bookmark' AS a, r'''\\'@bookmark''' AS b FROM Orders /* @bookmark */ # @bookmark"
+    query = "SELECT id, '@bookmark' AS a, r'''\\'@bookmark''' AS b"
+    query += " FROM (SELECT * FROM Orders LIMIT 9) /* @bookmark */ # @bookmark"
     db.create_job("j", {"server": "shop", "query": query, "replication": incremental("id", initial_value=1)}, APPEND)
     assert [db.run("j").rows_written for _ in range(2)] == [2, 0]
     assert db.value("SELECT DISTINCT a FROM copy") == "@bookmark"
@@ -180,6 +181,11 @@ def test_nul_character_fails_until_its_remedy(db, shop, expression, remedy, expe
     db.create_job("k", source, {"table": "lossy", "columns": {"v": {"invalid": "null"}}})
     db.run("k")
     assert (db.sql("TABLE lossy"), db.last_run("k").nulled_values) == ([(None, 7)], 1)
+
+
+def test_bad_key_still_names_its_row(db, shop):
+    db.create_job("j", {"server": "shop", "query": "SELECT 'a\\x00' AS id", "key": "id"}, {"table": "copy"})
+    assert "(id)=(\\x6100)" in db.run_error("j").detail
 
 
 def test_values_arrive_exactly(db, shop):
@@ -262,6 +268,7 @@ def test_bad_sources_fail_clearly(db, shop):
         ({"params": {"Bookmark": 1}, "replication": incremental("u")}, "initial_value"),
         ({"where": "u > @bookmark", "replication": incremental("u")}, "initial_value"),
         ({"replication": {"type": "incremental"}}, "cursor column"),
+        ({"table": None, "query": "SELECT * FROM T ORDER BY u limit 9", "replication": incremental("u")}, "LIMIT"),
         ({"batch_size": 1_000_001}, "1000000"),
         ({"priority": "urgent"}, '"low", "medium" and "high"'),
     ],

@@ -17,6 +17,7 @@
 
 #include "postgres/scan.h"
 #include "postgres/selection.h"
+#include "row/cursor.h"
 
 #define BOOKMARK "@bookmark"
 
@@ -126,7 +127,13 @@ selection_check(const SourceSpec *spec)
 	Selection *selection = create_selection(spec);
 
 	if (spec->query != NULL)
-		scan_parse(bind_bookmark(spec->query, selection->bookmark));
+	{
+		RawStmt *query = scan_parse(bind_bookmark(spec->query, selection->bookmark));
+
+		if (spec->replication.type == REPLICATION_INCREMENTAL &&
+			castNode(SelectStmt, query->stmt)->limitCount != NULL)
+			cursor_refuse_limit();
+	}
 	scan_parse(selection_sql(selection, "*", NULL));
 }
 

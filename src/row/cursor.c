@@ -172,6 +172,15 @@ cursor_end(Cursor *cursor)
 }
 
 void
+cursor_refuse_limit(void)
+{
+	ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+			errmsg("the query of an incremental job cannot have LIMIT"),
+			errdetail("The bookmark could pass rows that the limit left out."),
+			errhint("Leave it out: a run streams any number of rows."));
+}
+
+void
 cursor_move_by_hand(const SourceSpec *spec, Bookmark *bookmark, const char *value)
 {
 	Oid typid = stored_type(bookmark);

@@ -51,4 +51,7 @@ extern void cursor_end(Cursor *cursor);
  */
 extern void cursor_move_by_hand(const SourceSpec *spec, Bookmark *bookmark, const char *value);
 
+/* For a query with LIMIT. */
+pg_noreturn extern void cursor_refuse_limit(void);
+
 #endif

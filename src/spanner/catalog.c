@@ -28,7 +28,7 @@ static List *
 ask(SpannerClient *client, SpannerDialect dialect, int ncolumns, const char *format, List *params)
 {
 	SpannerStatement statement = {0};
-	SpannerMetadata metadata;
+	const SpannerType *row_type;
 	SpannerStream *stream;
 	const SpannerValue *values;
 	List *rows = NIL;
@@ -45,12 +45,12 @@ ask(SpannerClient *client, SpannerDialect dialect, int ncolumns, const char *for
 		statement.params = lappend(statement.params, param);
 	}
 
-	stream = spanner_stream_open(client, &statement, NULL, &metadata);
+	stream = spanner_stream_open(client, &statement, NULL, &row_type);
 	while ((values = spanner_stream_next(stream)) != NULL)
 	{
 		char **row = palloc(sizeof(char *) * ncolumns);
 
-		if (metadata.row_type->nfields != ncolumns || list_length(rows) >= MAX_CATALOG_ROWS)
+		if (row_type->nfields != ncolumns || list_length(rows) >= MAX_CATALOG_ROWS)
 			wire_malformed("The information schema's answer does not fit the question.");
 		for (int i = 0; i < ncolumns; i++)
 			row[i] = catalog_text(&values[i]);

@@ -4,6 +4,8 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_type.h"
+#include "utils/builtins.h"
 #include "utils/memutils.h"
 
 #include "spanner/decode.h"
@@ -70,13 +72,39 @@ decode_columns(RowReader *reader, const SpannerValue *values)
 	return has_fault;
 }
 
-static void
-reject(const RowSchema *schema, const Row *row, int column, const ValueFault *fault)
+/* A key that could not be decoded still names its row, by its bytes. */
+static const RowSchema *
+show_faulty_keys(RowReader *reader, const RowSchema *schema, const SpannerValue *values)
 {
+	RowSchema *shown = row_schema_copy(schema);
+
+	for (int i = 0; i < schema->nkeys; i++)
+	{
+		int key = schema->keys[i];
+		Wire bytes = values[key].body;
+
+		if (!reader->row.isnull[key] || values[key].kind != VALUE_STRING)
+			continue;
+		shown->columns[key].typid = BYTEAOID;
+		reader->row.values[key] =
+			PointerGetDatum(cstring_to_text_with_len(bytes.at, (int) wire_size(bytes)));
+		reader->row.isnull[key] = false;
+	}
+	return shown;
+}
+
+static void
+reject(RowReader *reader, const RowSchema *schema, const SpannerValue *values, int column,
+	   const ValueFault *fault)
+{
+	const RowColumn *rejected = &schema->columns[column];
+
 	if (fault == &spanner_malformed_value)
-		wire_malformed(psprintf("A value in column \"%s\" is not of the column's type.",
-								schema->columns[column].name));
-	row_reject_value(schema, row, column, fault);
+		wire_malformed(
+			psprintf("A value in column \"%s\" is not of the column's type.", rejected->name));
+	if (!rejected->null_if_invalid)
+		schema = show_faulty_keys(reader, schema, values);
+	row_reject_value(schema, &reader->row, column, fault);
 }
 
 /* The cursor is read in its own type, whatever the sinks want, and is never made NULL. */
@@ -94,7 +122,7 @@ is_past_bookmark(RowReader *reader, const SpannerValue *values)
 		RowSchema *strict = row_schema_copy(reader->schema);
 
 		strict->columns[reader->cursor.field].null_if_invalid = false;
-		reject(strict, &reader->row, reader->cursor.field,
+		reject(reader, strict, values, reader->cursor.field,
 			   fault == &spanner_malformed_value
 				   ? fault
 				   : &(ValueFault){fault->sqlstate, fault->problem,
@@ -117,7 +145,7 @@ read_row(RowReader *reader, const SpannerValue *values)
 	for (int i = 0; unlikely(has_fault) && i < reader->schema->ncolumns; i++)
 	{
 		if (reader->columns[i].fault != NULL)
-			reject(reader->schema, &reader->row, i, reader->columns[i].fault);
+			reject(reader, reader->schema, values, i, reader->columns[i].fault);
 	}
 	run_totals.cut_timestamps += reader->cut_timestamps;
 	return true;

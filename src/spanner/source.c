@@ -90,33 +90,33 @@ bind_bookmark(const SpannerSource *source, const SpannerStatement *unbound, Span
  */
 static SpannerStream *
 open_with_bookmark(const SpannerSource *source, const SpannerStatement *statement,
-				   const SpannerParam *value, bool try_string, SpannerMetadata *metadata)
+				   const SpannerParam *value, bool try_string, const SpannerType **row_type)
 {
 	SpannerStatement *as_given = bind_bookmark(source, statement, *value);
 	SpannerParam string = *value;
 
 	if (!try_string || source->dialect != DIALECT_GOOGLESQL)
-		return spanner_stream_open(source->client, as_given, NULL, metadata);
+		return spanner_stream_open(source->client, as_given, NULL, row_type);
 	string.type.code = SPANNER_STRING;
 	return spanner_stream_open(source->client, bind_bookmark(source, statement, string), as_given,
-							   metadata);
+							   row_type);
 }
 
 static const SpannerType *
 plan_row_type(const SpannerSource *source)
 {
 	SpannerStatement plan = {select_sql(source, NULL), source->params, .plan_only = true};
-	SpannerMetadata metadata;
+	const SpannerType *row_type;
 	SpannerStream *stream =
 		names_bookmark(source->base.spec, source->dialect)
 			? open_with_bookmark(source, &plan, spanner_param("bookmark", SPANNER_UNTYPED), true,
-								 &metadata)
-			: spanner_stream_open(source->client, &plan, NULL, &metadata);
+								 &row_type)
+			: spanner_stream_open(source->client, &plan, NULL, &row_type);
 
 	if (spanner_stream_next(stream) != NULL)
 		wire_malformed("A query's plan has rows.");
 	spanner_stream_close(stream);
-	return metadata.row_type;
+	return row_type;
 }
 
 /* Only the names: a column that is not selected may have a type that we do not know. */
@@ -203,12 +203,12 @@ filter_table(const SpannerSource *source, const SpannerRows *rows, SpannerStatem
 
 static SpannerStream *
 open_rows(const SpannerSource *source, const SpannerRows *rows, const SpannerStatement *statement,
-		  SpannerMetadata *metadata)
+		  const SpannerType **row_type)
 {
 	SpannerParam *value;
 
 	if (rows->cursor == NULL || !names_bookmark(source->base.spec, source->dialect))
-		return spanner_stream_open(source->client, statement, NULL, metadata);
+		return spanner_stream_open(source->client, statement, NULL, row_type);
 	if (cursor_lower_bound(rows->cursor) == NULL)
 		ereport(ERROR, errcode(ERRCODE_UNDEFINED_PARAMETER),
 				errmsg("the source names @bookmark, which has no value that Spanner can take"),
@@ -217,7 +217,7 @@ open_rows(const SpannerSource *source, const SpannerRows *rows, const SpannerSta
 	value = bound_param(rows, "bookmark");
 	return open_with_bookmark(
 		source, statement, value,
-		value->type.code == SPANNER_TIMESTAMP || value->type.code == SPANNER_DATE, metadata);
+		value->type.code == SPANNER_TIMESTAMP || value->type.code == SPANNER_DATE, row_type);
 }
 
 static void
@@ -244,7 +244,7 @@ read_rows(Source *base, ReadRequest *request)
 	SpannerSource *source = (SpannerSource *) base;
 	SpannerRows rows = {request, source->row_type, source->batch_size};
 	SpannerStatement statement = {select_sql(source, NULL), source->params, .may_be_slow = true};
-	SpannerMetadata metadata;
+	const SpannerType *row_type;
 	SpannerStream *stream;
 
 	if (base->spec->replication.type == REPLICATION_INCREMENTAL)
@@ -252,8 +252,8 @@ read_rows(Source *base, ReadRequest *request)
 	if (rows.cursor != NULL && source->table != NULL && cursor_lower_bound(rows.cursor) != NULL)
 		filter_table(source, &rows, &statement);
 
-	stream = open_rows(source, &rows, &statement, &metadata);
-	if (!spanner_type_equal(metadata.row_type, source->row_type))
+	stream = open_rows(source, &rows, &statement, &row_type);
+	if (!spanner_type_equal(row_type, source->row_type))
 		ereport(ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
 				errmsg("the query's result has other columns than its plan"),
 				errhint("If a column's type follows that of @bookmark, cast it."));
@@ -287,6 +287,9 @@ spanner_source_define(const SourceSpec *spec, Config *config)
 				errhint("Leave it out.  Reads have low priority by default."));
 	if (incremental && spec->replication.column == NULL)
 		config_missing(config, "replication.column", "A Spanner source needs a cursor column.");
+	if (incremental && spec->query != NULL && spanner_has_limit(DIALECT_GOOGLESQL, spec->query) &&
+		spanner_has_limit(DIALECT_POSTGRESQL, spec->query))
+		cursor_refuse_limit();
 	if (spec->replication.initial_value == NULL && names_bookmark(spec, DIALECT_GOOGLESQL) &&
 		names_bookmark(spec, DIALECT_POSTGRESQL))
 		config_missing(config, "replication.initial_value", "@bookmark needs it in the first run.");

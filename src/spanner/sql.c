@@ -130,3 +130,21 @@ spanner_replace_bookmark(SpannerDialect dialect, const char *sql, const char *pl
 	}
 	return found ? replaced.data : NULL;
 }
+
+bool
+spanner_has_limit(SpannerDialect dialect, const char *sql)
+{
+	int depth = 0;
+
+	for (const char *next = sql, *end; *next != '\0'; next = end)
+	{
+		bool is_name = next > sql && (next[-1] == '@' || next[-1] == '.');
+
+		end = skip_token(dialect, next);
+		depth += (*next == '(') - (*next == ')');
+		if (depth == 0 && !is_name && end - next == 5 &&
+			(pg_strncasecmp(next, "LIMIT", 5) == 0 || pg_strncasecmp(next, "FETCH", 5) == 0))
+			return true;
+	}
+	return false;
+}

@@ -23,4 +23,7 @@ extern char *spanner_placeholder(SpannerDialect dialect, int number);
 extern char *spanner_replace_bookmark(SpannerDialect dialect, const char *sql,
 									  const char *placeholder);
 
+/* Whether the query as a whole, and not only a subquery, has LIMIT or FETCH. */
+extern bool spanner_has_limit(SpannerDialect dialect, const char *sql);
+
 #endif

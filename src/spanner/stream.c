@@ -26,7 +26,6 @@
 
 #define METADATA_ROW_TYPE WIRE_BYTES(1)
 #define METADATA_TRANSACTION WIRE_BYTES(2)
-#define METADATA_INFERRED_PARAMS WIRE_BYTES(3)
 
 /* A number of rows from the start of the result. */
 typedef struct Position
@@ -48,7 +47,7 @@ struct SpannerStream
 	SpannerClient *client;
 	const SpannerStatement *statement;
 	const SpannerStatement *alternative;
-	SpannerMetadata metadata;
+	const SpannerType *row_type;
 
 	GrpcCall *call; /* NULL once it has ended well */
 	Retry retry;
@@ -172,7 +171,6 @@ read_metadata(SpannerStream *stream, Wire message)
 {
 	Wire row_type = wire_of(message.at, 0);
 	Wire transaction = row_type;
-	Wire inferred_params = row_type;
 	MemoryContext caller;
 
 	while (message.at < message.end)
@@ -184,19 +182,16 @@ read_metadata(SpannerStream *stream, Wire message)
 			row_type = body;
 		else if (tag == METADATA_TRANSACTION)
 			transaction = body;
-		else if (tag == METADATA_INFERRED_PARAMS)
-			inferred_params = body;
 	}
 	spanner_client_note_transaction(stream->client, transaction);
 	if (stream->assembler != NULL)
 		return;
 
-	stream->metadata.row_type = spanner_type_read_struct(row_type);
-	stream->metadata.inferred_params = spanner_type_read_struct(inferred_params);
+	stream->row_type = spanner_type_read_struct(row_type);
 	stream->alternative = NULL;
 	caller = MemoryContextSwitchTo(stream->context);
-	stream->assembler = assembler_create(stream->metadata.row_type->nfields);
-	stream->assembler_at_token = assembler_create(stream->metadata.row_type->nfields);
+	stream->assembler = assembler_create(stream->row_type->nfields);
+	stream->assembler_at_token = assembler_create(stream->row_type->nfields);
 	MemoryContextSwitchTo(caller);
 }
 
@@ -266,7 +261,7 @@ feed(SpannerStream *stream)
 
 SpannerStream *
 spanner_stream_open(SpannerClient *client, const SpannerStatement *statement,
-					const SpannerStatement *alternative, SpannerMetadata *metadata)
+					const SpannerStatement *alternative, const SpannerType **row_type)
 {
 	MemoryContext context =
 		AllocSetContextCreate(CurrentMemoryContext, "Spanner stream", ALLOCSET_DEFAULT_SIZES);
@@ -288,7 +283,7 @@ spanner_stream_open(SpannerClient *client, const SpannerStatement *statement,
 			wire_malformed("The result is empty, without even its columns.");
 		receive(stream);
 	}
-	*metadata = stream->metadata;
+	*row_type = stream->row_type;
 	return stream;
 }
 

@@ -9,20 +9,14 @@
 
 typedef struct SpannerStream SpannerStream;
 
-typedef struct SpannerMetadata
-{
-	const SpannerType *row_type;
-	const SpannerType *inferred_params; /* a STRUCT of the untyped ones, if Spanner tells */
-} SpannerMetadata;
-
 /*
- * Starts the query, and waits for its metadata, which outlives the stream.  If Spanner finds the
+ * Starts the query, and waits for its row type, which outlives the stream.  If Spanner finds the
  * statement invalid, tries `alternative` unless that is NULL.  Both must last as long as the
  * stream.
  */
 extern SpannerStream *spanner_stream_open(SpannerClient *client, const SpannerStatement *statement,
 										  const SpannerStatement *alternative,
-										  SpannerMetadata *metadata);
+										  const SpannerType **row_type);
 
 /* The next row's values, valid until the next call; or NULL at the end. */
 extern const SpannerValue *spanner_stream_next(SpannerStream *stream);
