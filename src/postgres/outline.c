@@ -236,6 +236,20 @@ check_may_alter(const Outliner *self)
 				errhint("%s;", outline->pending));
 }
 
+/* Another letter case will do, unless the source has that spelling as well. */
+static int
+find_place(const RowSchema *table, const RowSchema *source, int column)
+{
+	int found = row_find_column(table, source->columns[column].target_name);
+
+	for (int i = 0; found >= 0 && i < source->ncolumns; i++)
+	{
+		if (i != column && strcmp(source->columns[i].target_name, table->columns[found].name) == 0)
+			return -1;
+	}
+	return found;
+}
+
 static void
 follow_source(Outliner *self, const RowSchema *source)
 {
@@ -244,7 +258,7 @@ follow_source(Outliner *self, const RowSchema *source)
 
 	for (int i = 0; i < source->ncolumns; i++)
 	{
-		int found = row_find_column(&present, source->columns[i].target_name);
+		int found = find_place(&present, source, i);
 
 		if (found < 0)
 			add_column(self, &source->columns[i], row_is_key(source, i));

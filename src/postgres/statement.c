@@ -136,8 +136,6 @@ statement_try_exclusive(const char *sql)
 	{
 		ErrorData *error = attempt_call(run_impatiently, unconstify(char *, sql));
 
-		if (error != NULL && error->sqlerrcode == ERRCODE_QUERY_CANCELED)
-			ReThrowError(error);
 		if (error == NULL || error->sqlerrcode != ERRCODE_LOCK_NOT_AVAILABLE ||
 			loop_now() >= deadline)
 			return error;

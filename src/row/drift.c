@@ -345,9 +345,6 @@ void
 drift_report_added(const Sink *sink, const char *target, const char *name)
 {
 	ereport(NOTICE, errmsg("added column \"%s\" to \"%s\"", name, target),
-			sink->resuming ? errdetail("It is NULL in the rows that earlier runs delivered.") : 0,
-			sink->resuming
-				? errhint("If the source has values for those, copy them again after: %s",
-						  reset_call(sink))
-				: 0);
+			sink->resuming ? errdetail("Earlier rows are NULL in it until they are sent again.")
+						   : 0);
 }

@@ -79,6 +79,10 @@ class BigQueryDataset:
     def rows(self, table, order_by="id"):
         return self.query(f"SELECT * FROM `{table}` ORDER BY {order_by}")
 
+    def view_rows(self, view, order_by="id"):
+        """Run a view's present query. After a patch, the emulator's own view goes on with its first one."""
+        return self.query(f"SELECT * FROM (\n{self.table(view).view_query}\n) ORDER BY {order_by}")
+
     def table(self, table):
         return self.client.get_table(f"{self.dataset}.{table}", retry=None)
 
