@@ -7,7 +7,7 @@ from pathlib import Path as FilePath
 from statistics import median
 
 from bench.meter import Cost
-from bench.paths.base import Path
+from bench.paths.base import Path, verdict
 from bench.workloads import Workload
 
 MEGABYTE = 10**6
@@ -27,6 +27,7 @@ _HEADINGS = [
     "Peak MB",
     "At 10× rows",
     "Memory target",
+    "Remark",
 ]
 
 
@@ -34,7 +35,7 @@ _HEADINGS = [
 class Result:
     """`rounds` pairs rivet's cost with COPY's. `memory` is the peak at each size measured, in bytes."""
 
-    path: type[Path]
+    path: Path
     workload: Workload
     rounds: list[tuple[Cost, Cost]]
     memory: list[int]
@@ -42,7 +43,8 @@ class Result:
     def cells(self) -> list[str]:
         runs, limits = zip(*self.rounds, strict=True)
         ratios = [run.cpu / limit.cpu for run, limit in self.rounds]
-        bounded = max(self.memory) < MEMORY_TARGET and self.memory[-1] - self.memory[0] <= MEMORY_GROWTH
+        growth = self.memory[-1] - self.memory[0]
+        bounded = max(self.memory) < MEMORY_TARGET and growth <= MEMORY_GROWTH + self.path.buffer_bytes
         megabytes = [f"{size / MEGABYTE:.0f}" for size in self.memory]
         return [
             f"`{self.path.name}` / `{self.path.limit_name}`",
@@ -52,10 +54,11 @@ class Result:
             f"{median(run.cpu for run in runs) * 1000:,.0f}",
             f"{median(limit.cpu for limit in limits) * 1000:,.0f}",
             f"{median(ratios):.2f} ({min(ratios):.2f}–{max(ratios):.2f})",
-            f"{self.path.target}: {_verdict(median(ratios) <= self.path.target)}" if self.workload.judged else "",
+            f"{self.path.target}: {verdict(median(ratios) <= self.path.target)}" if self.workload.judged else "",
             megabytes[0],
             "".join(megabytes[1:]),
-            _verdict(bounded),
+            verdict(bounded),
+            self.path.remark,
         ]
 
 
@@ -64,13 +67,9 @@ def header(postgres_version: str, rounds: int, tls: bool) -> str:
     memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / 2**30
     machine = f"{os.cpu_count()} CPUs ({model[1] if model else os.uname().machine}), {memory:.0f} GiB of memory"
     method = f"{'TLS' if tls else 'plaintext'}, medians of {rounds} rounds"
-    alignment = ["---", "---", *["--:"] * 5, "---", "--:", "--:", "---"]
+    alignment = ["---", "---", *["--:"] * 5, "---", "--:", "--:", "---", "---"]
     return f"PostgreSQL {postgres_version} on {machine}; {method}.\n\n{row(_HEADINGS)}\n{row(alignment)}"
 
 
 def row(cells: list[str]) -> str:
     return f"| {' | '.join(cells)} |"
-
-
-def _verdict(met: bool) -> str:
-    return "met" if met else "**missed**"

@@ -1,9 +1,13 @@
 """The ways that rivet moves rows. To add one, write a module with a Path and list it here."""
 
 from bench.paths.base import Path
+from bench.paths.incremental import Incremental
 from bench.paths.insert_all import InsertAll
 from bench.paths.load import Load
+from bench.paths.parquet import Parquet
 from bench.paths.pull import Pull, PullExisting
 from bench.paths.refresh import Replace, Upsert
 
-PATHS: dict[str, type[Path]] = {path.name: path for path in (Pull, PullExisting, Upsert, Replace, InsertAll, Load)}
+PATHS: dict[str, type[Path]] = {
+    path.name: path for path in (Pull, PullExisting, Upsert, Replace, InsertAll, Load, Parquet, Incremental)
+}

@@ -11,18 +11,24 @@ from cloud.tls import Identity
 from harness import Database
 
 
+def verdict(met: bool) -> str:
+    return "met" if met else "**missed**"
+
+
 class Path(ABC):
     """One kind of job on one dataset, and the COPY that it is held against.
 
     `run` and `limit` each prepare, yield the statements to be measured, and then check the outcome and clean up.
     `run` is called first. `target` is the greatest ratio of their CPU times that meets the goal. With
-    `tenfold`, memory is also measured at ten times the rows.
+    `tenfold`, memory is also measured at ten times the rows. A `remark` is printed beside the figures.
     """
 
     name: str
     target: float
     limit_name = "COPY TO"
     tenfold = True
+    remark = ""
+    buffer_bytes = 0  # Of a fixed buffer that only a large table fills.
 
     def __init__(self, db: Database, data: Dataset, tls: Identity | None, cleanup: ExitStack) -> None:
         self.db = db

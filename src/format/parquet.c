@@ -330,13 +330,28 @@ append_items(ParquetWriter *writer, const Field *field, const DatumItems *items,
 
 /* Rows */
 
+/* Returns only if NULL may stand in for the value. */
+static pg_noinline void
+reject_value(const ParquetWriter *writer, const Row *row, const Field *field,
+			 const ValueFault *fault)
+{
+	row_reject_value(writer->schema, row, field->plan->index, fault);
+
+	/* That lets a marker row pass, but the format has no way to write its NULL here. */
+	if (field->plan->type->required)
+		ereport(ERROR, errcode(fault->sqlstate),
+				errmsg("column \"%s\" cannot be NULL in the target",
+					   writer->schema->columns[field->plan->index].name),
+				errhint("%s", fault->remedy));
+}
+
 /* Fails the run, or puts NULL in place of all that the row has added to the column. */
 static pg_noinline void
 reject_column(ParquetWriter *writer, const Row *row, Field *field, const ValueFault *fault)
 {
 	const Mark *marks = writer->marks + (field->leaves - writer->file.columns);
 
-	row_reject_value(writer->schema, row, field->plan->index, fault);
+	reject_value(writer, row, field, fault);
 	for (int i = 0; i < field->nleaves; i++)
 	{
 		ParquetColumn *leaf = &field->leaves[i];
@@ -384,7 +399,7 @@ append_fixed_column(ParquetWriter *writer, const Row *row, const Field *field, i
 		return;
 	}
 	if (unlikely(fault != NULL))
-		row_reject_value(writer->schema, row, column, fault);
+		reject_value(writer, row, field, fault);
 	*parquet_buffer_extend(&leaf->definitions, leaf->pages, 1) = 0;
 	leaf->nulls++;
 }

@@ -17,7 +17,7 @@
 #define MEGABYTE (1024 * KILOBYTE)
 
 /* These leave a worker room under 64 MB for two copies of a value of 10 MB. */
-#define GROUP_MEMORY (22 * MEGABYTE)
+#define GROUP_MEMORY (20 * MEGABYTE)
 #define OPEN_PAGES_MEMORY (8 * MEGABYTE)
 #define DICTIONARIES_MEMORY (8 * MEGABYTE)
 
@@ -108,7 +108,7 @@ empty_buffer(ParquetBuffer *buffer)
 void
 parquet_buffer_overfill(ParquetBuffer *buffer, ParquetPages *pages, Size size)
 {
-	pages->due = true;
+	pages->excess += size;
 	make_room(buffer, pages, size);
 }
 
@@ -372,9 +372,12 @@ parquet_column_cut_page(ParquetColumn *column)
 
 	/* Two levels and an index for each value, on top of the plain values. */
 	most = column->values.size + parquet_rle_room(column->definitions.size, 64);
-	if (group->size + sizeof(ParquetPage) + MAX_HEADER_SIZE + parquet_zstd_room(most) >
-		group->capacity)
+	most = sizeof(ParquetPage) + MAX_HEADER_SIZE + parquet_zstd_room(most);
+
+	/* A large row is not copied page by page into a group that will have no room for all of it. */
+	if (group->size + Max(most, column->pages->excess) > group->capacity)
 		return false;
+	column->pages->excess = 0;
 	body = encode_page(column, false);
 	keep_page(column, &body);
 	clear_page(column);

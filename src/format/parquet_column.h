@@ -29,7 +29,7 @@ typedef struct ParquetPages
 {
 	MemoryContext context;
 	ParquetZstd *zstd; /* NULL for no compression */
-	bool due;		   /* some column's page is */
+	Size excess;	   /* what the current row put past the limits of pages, until one is cut */
 
 	ParquetOutput output;
 	void *argument;

@@ -83,11 +83,12 @@ end_group(ParquetFile *file)
 void
 parquet_file_end_row(ParquetFile *file)
 {
+	bool is_due = file->pages->excess > 0;
 	bool has_room = ++file->group_rows < MAX_GROUP_ROWS;
 
-	for (int i = 0; file->pages->due && has_room && i < file->ncolumns; i++)
+	for (int i = 0; is_due && has_room && i < file->ncolumns; i++)
 		has_room = parquet_column_cut_page(&file->columns[i]);
-	file->pages->due = false;
+	file->pages->excess = 0;
 	if (!has_room)
 		end_group(file);
 }

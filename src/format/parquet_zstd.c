@@ -22,9 +22,10 @@
 #define MIN_INTERVAL_PAGES 8
 #define MAX_INTERVAL_PAGES 32
 
-/* A frame header for one segment, whose size follows in four bytes. */
-#define FRAME_DESCRIPTOR 0xA0
-#define FRAME_HEADER_SIZE 9
+/* A frame's header: the magic number, these two bytes, and the content's size in four. */
+#define FRAME_DESCRIPTOR 0x80
+#define WINDOW_OF_ONE_BLOCK 0x38
+#define FRAME_HEADER_SIZE 10
 #define BLOCK_HEADER_SIZE 3
 
 /* ZSTD_c_literalCompressionMode, and its setting that keeps Huffman coding on at any speed. */
@@ -88,7 +89,8 @@ store(char *out, const char *page, Size size)
 
 	parquet_store32(out, ZSTD_MAGICNUMBER);
 	out[4] = (char) FRAME_DESCRIPTOR;
-	parquet_store32(out + 5, (uint32) size);
+	out[5] = WINDOW_OF_ONE_BLOCK;
+	parquet_store32(out + 6, (uint32) size);
 	do
 	{
 		Size block = Min(size, ZSTD_BLOCKSIZE_MAX);
