@@ -16,17 +16,17 @@ extern int partitions_define_limit(Config *config);
 extern Partitions *partitions_create(const BigQueryTable *table, int limit);
 
 /* Raises an error if the row's partition is one more than a table can have. */
-extern void partitions_note(Partitions *partitions, const Row *row);
+extern void partitions_note(Partitions *self, const Row *row);
 
 /* The same for rows of which only the day, since 1970, is known; and for rows without a value. */
-extern void partitions_note_day(Partitions *partitions, int days);
-extern void partitions_note_null(Partitions *partitions);
+extern void partitions_note_day(Partitions *self, int days);
+extern void partitions_note_null(Partitions *self);
 
 /*
  * GoogleSQL conditions, in UTF-8, that cut the rows into groups within the limit; or NIL if they
  * are within it as a whole.  Any row meets exactly one, and no partition is in two groups.  They
  * call the table "s".
  */
-extern List *partitions_split(const Partitions *partitions);
+extern List *partitions_split(const Partitions *self);
 
 #endif
