@@ -17,6 +17,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from bench.meter import Meter, Statement
+from harness.bigquery_job import define_load, stored
 
 BOUND_LENGTH = 64
 CHARACTERS = 'ab "\\,{()\n\x7fé\u07ff大\ud7ff\uffff😀\U0010ffff'
@@ -323,6 +324,30 @@ def test_a_rejected_value_leaves_nothing_behind(db):
         return {"n": n, "day": days[2], "v": visits} if n % 3 else {"n": n, "day": None, "v": None}
 
     assert read(path).to_pylist() == [row(n) for n in range(1, 901)]
+
+
+def test_the_widest_decimals_reach_bigquery(db, bigquery):
+    bigquery.create_server(db, "bigquery")
+    rng = random.Random(0)
+    values = [Decimal(f"{sign}{'9' * 76}e-38") for sign in "+-"] + [decimals(38, 20).draw(rng) for _ in range(100)]
+    values += [Decimal(f"{rng.randrange(-(10**digits), 10**digits)}e-38") for digits in range(77)]
+    db.sql("CREATE TABLE t AS SELECT * FROM unnest(%s::numeric[]) WITH ORDINALITY u (v, id)", [values])
+    db.run(define_load(db))
+    assert stored(bigquery, "v") == values
+
+
+def test_a_row_too_large_for_bigquery_loses_its_widest_value_only_if_allowed(db, bigquery):
+    bigquery.create_server(db, "bigquery")
+    query = """
+        SELECT id, ARRAY['x', repeat('a', size * 3)] AS a, repeat('b', size * 2) AS b
+        FROM (VALUES (1, 1), (2, 10000000), (3, 1)) v (id, size)"""
+    error = db.run_error(define_load(db, {"query": query}))
+    assert (error.sqlstate, 'column "a"' in error.message) == ("54000", True)
+
+    db.run(define_load(db, {"query": query}, columns={"a": {"invalid": "null"}}))
+    assert db.last_run("j").nulled_values == 1
+    assert stored(bigquery, "a") == [["x", "aaa"], [], ["x", "aaa"]]
+    assert [len(value) for value in stored(bigquery, "b")] == [2, 20_000_000, 2]
 
 
 @pytest.mark.parametrize(

@@ -27,8 +27,10 @@ class Incremental(Path):
     def run(self, repeats: int) -> AbstractContextManager[list[Statement]]:
         return self._runs("large", repeats)
 
-    def limit(self, repeats: int) -> AbstractContextManager[list[Statement]]:
-        return self._runs("tenth", repeats)
+    @contextmanager
+    def limit(self, repeats: int) -> Iterator[list[Statement]]:
+        with self._runs("tenth", repeats) as statements:
+            yield statements
 
     @contextmanager
     def _runs(self, table: str, repeats: int) -> Iterator[list[Statement]]:

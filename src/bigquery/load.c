@@ -6,7 +6,6 @@
  */
 #include "postgres.h"
 
-#include "access/detoast.h"
 #include "access/xlog.h"
 #include "common/hashfn.h"
 #include "miscadmin.h"
@@ -47,7 +46,6 @@ typedef struct LoadSink
 	Load *prepared;
 
 	ParquetWriter *parquet;
-	List *varlena_columns; /* indexes of those that can make a row too large for Parquet */
 	JsonEncoder *json;
 	StringInfoData lines;
 
@@ -117,61 +115,6 @@ end_file(LoadSink *self)
 		start_upload(self, true);
 }
 
-/* The widest column of a row that is too large for Parquet, or else -1. */
-static int
-find_oversized(const LoadSink *self, const Row *row, Size *total)
-{
-	int widest = -1;
-	Size widest_size = 0;
-	ListCell *cell;
-
-	*total = 0;
-	foreach(cell, self->varlena_columns)
-	{
-		int i = lfirst_int(cell);
-		const struct varlena *stored = (struct varlena *) DatumGetPointer(row->values[i]);
-		Size size;
-
-		if (row->isnull[i])
-			continue;
-		size = VARATT_IS_EXTERNAL(stored) || VARATT_IS_COMPRESSED(stored)
-				   ? toast_raw_datum_size(row->values[i])
-				   : VARSIZE_ANY(stored);
-		*total += size;
-		if (size > widest_size)
-		{
-			widest = i;
-			widest_size = size;
-		}
-	}
-	return *total > MAX_PARQUET_ROW_BYTES ? widest : -1;
-}
-
-/* The row with NULL for a value that makes it too large, if the job allows that. */
-static const Row *
-reject_oversized(const RowSchema *schema, const Row *row, int column, Size size)
-{
-	Row *smaller = palloc(sizeof(Row));
-
-	row_reject_value(schema, row, column,
-					 row_size_fault((int64) size, bigquery_types.service, MAX_PARQUET_ROW_BYTES));
-	*smaller = *row;
-	smaller->isnull = memcpy(palloc(schema->ncolumns), row->isnull, schema->ncolumns);
-	smaller->isnull[column] = true;
-	return smaller;
-}
-
-static void
-write_parquet(LoadSink *self, const Row *row)
-{
-	Size size;
-	int column;
-
-	while (unlikely((column = find_oversized(self, row, &size)) >= 0))
-		row = reject_oversized(self->table->plan->schema, row, column, size);
-	parquet_write_row(self->parquet, row);
-}
-
 static void
 write_line(LoadSink *self, const Row *row)
 {
@@ -199,7 +142,7 @@ load_write(Sink *sink, const Row *row)
 	if (self->json != NULL)
 		write_line(self, row);
 	else
-		write_parquet(self, row);
+		parquet_write_row(self->parquet, row);
 	self->load->rows++;
 	if (self->upload != NULL)
 		upload_turn(self->upload);
@@ -259,8 +202,6 @@ static void
 open_encoder(LoadSink *self)
 {
 	const RowPlan *plan = self->table->plan;
-	ListCell *cell;
-
 	if (self->load->format == LOAD_JSON_LINES)
 	{
 		self->json = json_encoder_create(plan, MAX_JSON_ROW_BYTES, JSON_DOCUMENTS_BARE);
@@ -268,13 +209,7 @@ open_encoder(LoadSink *self)
 		return;
 	}
 	self->parquet = parquet_writer_create(plan, PARQUET_ZSTD, take_bytes, self);
-	foreach(cell, plan->columns)
-	{
-		const ValuePlan *column = lfirst(cell);
-
-		if (column->source->length == -1)
-			self->varlena_columns = lappend_int(self->varlena_columns, column->index);
-	}
+	parquet_limit_row_size(self->parquet, MAX_PARQUET_ROW_BYTES);
 }
 
 static void
