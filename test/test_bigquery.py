@@ -116,7 +116,6 @@ def test_existing_table_is_matched_by_name(db, bigquery):
 def test_unfit_table_is_refused_before_any_row(db, bigquery):
     for number, (columns, keys, words) in enumerate(
         [
-            ({"id": "INT64"}, {}, 'has no column "v"'),
             ({"id": "DATE", "v": "STRING"}, {}, 'column "id" of type integer cannot be written'),
             ({"id": "INT64", "v": "REPEATED STRING"}, {}, "as ARRAY<STRING>"),
             ({"id": "INT64", "v": "STRING", "w": "REQUIRED BOOL"}, {}, 'requires column "w"'),

@@ -61,8 +61,8 @@ def test_refuses_bad_columns(db, rule, sqlstate):
 
 def test_two_columns_never_fill_one(db):
     db.sql("CREATE TABLE dst (total int)")
-    error = copy_error(db, {"query": 'SELECT 1 AS total, 2 AS "Total"'}, mode="append")
-    assert '"total" and "Total"' in error.message
+    error = copy_error(db, {"query": 'SELECT 1 AS "TOTAL", 2 AS "Total"'}, mode="append")
+    assert '"TOTAL" and "Total"' in error.message
 
 
 @pytest.mark.parametrize(
