@@ -16,6 +16,7 @@ from cloud.tls import Identity
 
 # Inside a JSON string the quotes would be escaped, so this finds only the key column.
 _KEY = re.compile(rb'"id":"?(\d+)')
+_KEY_OF_LINE = re.compile(rb'^\{"id":"?(\d+)', re.MULTILINE)
 
 
 @dataclass
@@ -49,7 +50,7 @@ class BigQuerySink(BigQuery):
             if data.startswith(b"PAR1"):
                 keys = pyarrow.parquet.read_table(io.BytesIO(data), columns=["id"])["id"].to_pylist()
             else:
-                keys = _KEY.findall(data)
+                keys = _KEY_OF_LINE.findall(data)
             self._add(keys)
             return Reply({"status": {"state": "DONE"}, "statistics": {"load": {"outputRows": str(len(keys))}}})
 

@@ -15,6 +15,7 @@
 
 #define MAX_PER_JOB 4000
 #define MAX_PER_TABLE 10000
+#define MAX_RANGES 1000000 /* far more than BigQuery accepts */
 #define FIRST_YEAR 1960
 #define YEARS 200
 
@@ -97,12 +98,14 @@ range_number(const json_t *range, const char *key)
 static bool
 measure_integers(Partitions *self, const json_t *range)
 {
+	int64 step = range_number(range, "interval");
+
 	self->unit = UNIT_INTEGERS;
 	self->start = range_number(range, "start");
 	self->end = range_number(range, "end");
-	self->step = Max(range_number(range, "interval"), 1);
-	return self->start < self->end &&
-		   ((uint64) self->end - self->start - 1) / self->step < (uint64) YEARS * MAX_PER_TABLE;
+	self->step = step;
+	return step > 0 && self->start < self->end &&
+		   ((uint64) self->end - self->start - 1) / self->step < MAX_RANGES;
 }
 
 static int
