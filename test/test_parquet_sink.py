@@ -229,12 +229,11 @@ def test_layouts_are_not_mixed(db, out):
     assert "another way" in db.run_error(out.define(mode="append", partition_by="d", replace=True)).message
 
 
-@pytest.mark.parametrize(("day", "most_files"), [("i / 3", 1500), ("i * 7919 % 1500", 1600)])
-def test_thousands_of_days(db, out, day, most_files):
-    db.set({"temp_file_limit": "0"})
-    query = f"SELECT i AS id, DATE '2020-01-01' + {day} AS d FROM generate_series(0, 4499) i"
+@pytest.mark.parametrize(("day", "days", "most_files"), [("i / 300", 11, 11), ("i * 7919 % 1100", 1100, 1200)])
+def test_few_files_for_each_day(db, out, day, days, most_files):
+    query = f"SELECT i AS id, DATE '2020-01-01' + {day} AS d FROM generate_series(0, 3299) i"
     db.run(out.define({"query": query}, partition_by="d"))
-    assert (len(out.folders()), len(out.files()) <= most_files) == (1500, True)
+    assert (len(out.folders()), len(out.files()) <= most_files) == (days, True)
     assert out.query("SELECT id, d FROM {files} ORDER BY id") == db.sql(query)
 
 

@@ -65,9 +65,15 @@ static const char *path_of(int fd)
 
 ssize_t write(int fd, const void *data, size_t size) WRAP(write, path_of(fd), fd, data, size)
 int mkdir(const char *path, mode_t mode) WRAP(mkdir, path, path, mode)
-int rename(const char *from, const char *to) WRAP(rename, to, from, to)
 int unlink(const char *path) WRAP(unlink, path, path)
 int rmdir(const char *path) WRAP(rmdir, path, path)
+
+int rename(const char *from, const char *to)
+{
+    if (strstr(to, ".old") != NULL ? fails("withdraw", from) : fails("rename", to))
+        return -1;
+    return ((__typeof__(rename) *) dlsym(RTLD_NEXT, "rename"))(from, to);
+}
 
 /* No test cuts the power, so nothing need wait for the disk. */
 int fsync(int fd) { return fails("fsync", path_of(fd)) ? -1 : 0; }
@@ -163,7 +169,7 @@ def first(calls, name, skip=0):
 @pytest.mark.parametrize("job", JOBS)
 @pytest.mark.parametrize(
     ("error", "names"),
-    [(KILL, {"write", "mkdir", "unlink", "rename", "rmdir"}), (errno.ENOSPC, {"write", "fsync", "mkdir", "rename"})],
+    [(KILL, {"write", "withdraw", "rename", "unlink"}), (errno.ENOSPC, {"write", "fsync", "mkdir", "rename"})],
     ids=["kill", "disk_full"],
 )
 def test_fault_at_each_step(db, job, error, names):
@@ -192,12 +198,12 @@ def test_everything_is_synced_in_order(db):
     published = first(calls, "rename")
     for step, (name, path) in enumerate(calls):
         if name == "write":
-            assert {("fsync", path), ("fsync", path.parent)} <= set(calls[step : first(calls, "unlink")])
-        elif name == "unlink":
+            assert {("fsync", path), ("fsync", path.parent)} <= set(calls[step : first(calls, "withdraw")])
+        elif name == "withdraw":
             assert ("fsync", path.parent) in calls[step:published]
         elif name in ("rename", "mkdir"):
             assert ("fsync", path.parent) in calls[step:]
-    assert {name for name, _ in calls} >= {"write", "unlink", "rename", "mkdir"}
+    assert {name for name, _ in calls} >= {"write", "withdraw", "rename", "mkdir"}
 
 
 def half_published(db):

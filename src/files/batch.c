@@ -183,6 +183,13 @@ read_intent(const char *directory, const char *intent)
 	return batch;
 }
 
+/* The staging directory also holds withdrawn files. */
+static bool
+is_waiting(const char *name)
+{
+	return isdigit((unsigned char) name[0]);
+}
+
 static void
 count_file(Tally *tally, const char *path)
 {
@@ -199,7 +206,7 @@ count_staged(void *argument, const char *name)
 {
 	Tally *tally = argument;
 
-	if (isdigit((unsigned char) name[0]))
+	if (is_waiting(name))
 		count_file(tally, staged_path(tally->batch, name));
 }
 
@@ -238,7 +245,7 @@ make_folder(void *batch, const char *name)
 {
 	const char *folder;
 
-	if (!isdigit((unsigned char) name[0]))
+	if (!is_waiting(name))
 		return;
 	folder = folder_for(batch, name);
 	if (!disk_make_directory(folder) && access(psprintf("%s/.", folder), W_OK) != 0)
@@ -251,7 +258,7 @@ publish_file(void *argument, const char *name)
 	const Batch *batch = argument;
 	const char *path;
 
-	if (!isdigit((unsigned char) name[0]))
+	if (!is_waiting(name))
 		return;
 	path = psprintf("%s/%s", folder_for(batch, name),
 					dataset_file_name(batch->owner, batch->token, strtoi64(name, NULL, 10)));
@@ -273,14 +280,22 @@ sync_folder(void *argument, const DatasetFile *file)
 	disk_sync_directory(folder);
 }
 
+static void
+withdraw(const Batch *batch, bool its_own_files)
+{
+	disk_make_directory(staging_path(batch));
+	dataset_withdraw(batch->directory, batch->owner, batch->token, its_own_files,
+					 staging_path(batch));
+}
+
 static ErrorData *
 give_up(Batch *batch)
 {
 	ErrorData *failure = palloc0(sizeof(ErrorData));
 
 	/* The next run sends these rows again.  If it replaces, they may stay until then. */
-	if (!batch->replaces)
-		dataset_remove(batch->directory, batch->owner, batch->token, true);
+	if (!batch->replaces && disk_exists(batch->directory))
+		withdraw(batch, true);
 	remove_staging(batch);
 
 	failure->elevel = ERROR;
@@ -311,7 +326,7 @@ batch_commit(const char *directory, const char *intent, ErrorData **failure)
 	 */
 	HOLD_CANCEL_INTERRUPTS();
 	if (batch->replaces)
-		dataset_remove(directory, batch->owner, batch->token, false);
+		withdraw(batch, false);
 	disk_list(staging_path(batch), publish_file, batch);
 	RESUME_CANCEL_INTERRUPTS();
 

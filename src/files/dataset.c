@@ -28,6 +28,7 @@ typedef struct Removal
 	const char *owner;
 	const char *batch;
 	bool of_batch;
+	const char *bin;
 	char unsynced[MAXPGPATH]; /* the folder of the last file removed */
 } Removal;
 
@@ -99,6 +100,7 @@ remove_file(void *argument, const DatasetFile *file)
 {
 	Removal *removal = argument;
 	char *folder;
+	const char *name;
 
 	if (strcmp(file->owner, removal->owner) != 0 ||
 		(strcmp(file->batch, removal->batch) == 0) != removal->of_batch)
@@ -106,13 +108,16 @@ remove_file(void *argument, const DatasetFile *file)
 	folder = pstrdup(file->path);
 	get_parent_directory(folder);
 	leave_folder(removal, folder);
-	disk_remove_file(file->path);
+	name = last_dir_separator(file->path) + 1;
+	if (rename(file->path, psprintf("%s/%s.old", removal->bin, name)) != 0)
+		disk_fail("remove file", file->path);
 }
 
 void
-dataset_remove(const char *directory, const char *owner, const char *batch, bool of_batch)
+dataset_withdraw(const char *directory, const char *owner, const char *batch, bool of_batch,
+				 const char *bin)
 {
-	Removal removal = {owner, batch, of_batch};
+	Removal removal = {owner, batch, of_batch, bin};
 
 	dataset_walk(directory, remove_file, &removal);
 	leave_folder(&removal, "");

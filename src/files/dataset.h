@@ -28,9 +28,12 @@ extern char *dataset_file_name(const char *owner, const char *batch, int64 numbe
 /* Visits each Parquet file.  What `visit` allocates is freed after it. */
 extern void dataset_walk(const char *directory, DatasetVisitor visit, void *argument);
 
-/* Durably removes an owner's files: those of `batch`, or else all the others. */
-extern void dataset_remove(const char *directory, const char *owner, const char *batch,
-						   bool of_batch);
+/*
+ * Durably takes an owner's files out of sight: those of `batch`, or else all the others.  They move
+ * to the directory `bin`, since deleting them can take seconds.
+ */
+extern void dataset_withdraw(const char *directory, const char *owner, const char *batch,
+							 bool of_batch, const char *bin);
 
 /* Removes the folders of days that have no file left. */
 extern void dataset_prune(const char *directory);
