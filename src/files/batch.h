@@ -28,7 +28,7 @@ extern Batch *batch_begin(const char *directory, const char *owner, const char *
 
 /* `label` is the folder's, or "" for the top. */
 extern void batch_open_file(Batch *batch, const char *label);
-extern void batch_write(void *batch, const void *data, size_t size);
+extern void batch_write(void *argument, const void *data, size_t size); /* a ParquetOutput */
 extern void batch_close_file(Batch *batch);
 
 /* Makes the files durable, and returns the intent. */
