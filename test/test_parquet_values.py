@@ -273,14 +273,14 @@ def test_compression_follows_the_data(db):
     """Noise is stored and hex digits are only entropy coded, yet repeats that come later are found."""
     query = """
         SELECT sha512(int8send(n)) AS noise, md5(n::text) AS hex,
-               CASE WHEN n < 5000 THEN sha512(int8send(n)) ELSE sha512('') || int8send(n) END AS changing
+               CASE WHEN n < 20000 THEN sha512(int8send(n)) ELSE sha512('') || int8send(n) END AS changing
         FROM generate_series(0, 99999) n"""
     path = write(db, query)
     assert [tuple(row.values()) for row in read(path).to_pylist()] == db.sql(query)
     noise, digits, changing = (chunks(path, column)[0].total_compressed_size / 100_000 for column in range(3))
     assert noise < 69
     assert digits < 21
-    assert changing < 25
+    assert changing < 35
 
 
 @pytest.mark.parametrize("kind", ["float4", "float8"])
