@@ -193,7 +193,8 @@ def test_failed_clean_up_is_a_warning_and_is_made_up_for(db, bigquery):
 
 def test_file_of_a_run_that_failed_midway_goes_with_the_next(db, bigquery):
     set_up(db, bigquery, "bucket")
-    query = "SELECT i AS id, repeat('x', 500000) AS v, (6 - i) / (6 - i) * interval '1 s' AS s FROM generate_series(1, %d) i"
+    query = """SELECT i AS id, repeat('x', 500000) AS v, interval '1 s' / (6 - i) AS s
+               FROM generate_series(1, %d) i"""
     keys = {"max_file_mb": 1, "columns": {"s": {"type": "INTERVAL"}}}
     assert db.run_error(define_load(db, {"query": query % 6}, **keys)).sqlstate == "22012"
     assert len(bigquery.storage.buckets["bucket"]) == 1
