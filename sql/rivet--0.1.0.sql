@@ -107,21 +107,22 @@ COMMENT ON COLUMN rivet.intents.next_value IS 'the bookmark''s value if the comm
 COMMENT ON COLUMN rivet.intents.next_state IS 'the bookmark''s state if the commit succeeds';
 
 CREATE TABLE rivet.runs (
-  job            text        NOT NULL REFERENCES rivet.jobs ON DELETE CASCADE,
-  number         bigint      NOT NULL,
-  run_id         text        NOT NULL,
-  status         text        NOT NULL CHECK (status IN ('running', 'succeeded', 'failed', 'cancelled')),
-  started_at     timestamptz NOT NULL DEFAULT now(),
-  duration       interval,
-  rows_read      bigint      NOT NULL DEFAULT 0,
-  rows_written   bigint      NOT NULL DEFAULT 0,
-  bytes          bigint      NOT NULL DEFAULT 0,
-  cut_timestamps bigint      NOT NULL DEFAULT 0,
-  nulled_values  bigint      NOT NULL DEFAULT 0,
-  remote_jobs    text[]      NOT NULL DEFAULT '{}',
-  rows_landed    bigint,
-  sqlstate       text,
-  error          text,
+  job              text        NOT NULL REFERENCES rivet.jobs ON DELETE CASCADE,
+  number           bigint      NOT NULL,
+  run_id           text        NOT NULL,
+  status           text        NOT NULL CHECK (status IN ('running', 'succeeded', 'failed', 'cancelled')),
+  started_at       timestamptz NOT NULL DEFAULT now(),
+  duration         interval,
+  rows_read        bigint      NOT NULL DEFAULT 0,
+  rows_written     bigint      NOT NULL DEFAULT 0,
+  bytes            bigint      NOT NULL DEFAULT 0,
+  cut_timestamps   bigint      NOT NULL DEFAULT 0,
+  nulled_values    bigint      NOT NULL DEFAULT 0,
+  remote_jobs      text[]      NOT NULL DEFAULT '{}',
+  rows_landed      bigint,
+  sqlstate         text,
+  error            text,
+  secondary_errors jsonb,
   PRIMARY KEY (job, number)
 );
 COMMENT ON TABLE rivet.runs IS 'the latest runs of each job, as many as rivet.history_limit';
@@ -140,6 +141,7 @@ COMMENT ON COLUMN rivet.runs.remote_jobs IS 'the ids of the BigQuery jobs that i
 COMMENT ON COLUMN rivet.runs.rows_landed IS 'the rows that those jobs report';
 COMMENT ON COLUMN rivet.runs.sqlstate IS 'the error''s code';
 COMMENT ON COLUMN rivet.runs.error IS 'the error''s message, detail and hint';
+COMMENT ON COLUMN rivet.runs.secondary_errors IS 'the same for each secondary sink that failed, by its target';
 
 SELECT pg_catalog.pg_extension_config_dump('rivet.jobs', '');
 SELECT pg_catalog.pg_extension_config_dump('rivet.bookmarks', '');

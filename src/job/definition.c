@@ -259,9 +259,7 @@ define_route(JobTable *table, Config *config)
 	int mode = config_choice(config, "mode", sink_mode_names, -1);
 	ListCell *cell;
 
-	if (config_choice(config, "role", roles, 0) != 0)
-		reject_unsupported("a secondary sink", "Give it a job of its own.");
-
+	route->is_secondary = config_choice(config, "role", roles, 0) == 1;
 	route->table = table;
 	route->column_rules = read_column_rules(config);
 	route->is_local = server == NULL && config_has(config, "table");
@@ -309,7 +307,13 @@ define_table(const Job *job, Config *source, List *sinks)
 		table->name = table->source->spec->uris != NIL ? "(uris)" : "(query)";
 	foreach(cell, sinks)
 		table->routes = lappend(table->routes, define_route(table, lfirst(cell)));
-	return table;
+	foreach(cell, table->routes)
+	{
+		if (!((Route *) lfirst(cell))->is_secondary)
+			return table;
+	}
+	config_reject(linitial(sinks), "role", "Every sink is secondary, so nothing could fail a run.",
+				  "Make at least one \"primary\".");
 }
 
 static void

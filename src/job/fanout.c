@@ -41,7 +41,7 @@ end_page(ReadRequest *request)
 }
 
 void
-fanout_read(Source *source, const RowSchema *schema, List *deliveries)
+fanout_read(Source *source, const RowSchema *schema, List *deliveries, const Bookmark *until)
 {
 	Delivery *first = linitial(deliveries);
 	RowSchema *read = outlet_wanted_columns(first, schema);
@@ -49,6 +49,7 @@ fanout_read(Source *source, const RowSchema *schema, List *deliveries)
 		.schema = read,
 		.from = first->state.bookmark,
 		.next = first->state.bookmark,
+		.until = until,
 		.row_context =
 			AllocSetContextCreate(CurrentMemoryContext, "rivet row", ALLOCSET_DEFAULT_SIZES),
 		.emit = emit,
@@ -67,5 +68,5 @@ fanout_read(Source *source, const RowSchema *schema, List *deliveries)
 	source->ops->read(source, &fanout.request);
 
 	foreach(cell, fanout.outlets)
-		outlet_end(lfirst(cell), &fanout.request.next);
+		outlet_end(lfirst(cell), &fanout.request);
 }

@@ -8,6 +8,7 @@
 #include "job/outlet.h"
 
 /* `schema` is the source's description.  The deliveries' sinks are open. */
-extern void fanout_read(Source *source, const RowSchema *schema, List *deliveries);
+extern void fanout_read(Source *source, const RowSchema *schema, List *deliveries,
+						const Bookmark *until);
 
 #endif

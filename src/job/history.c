@@ -10,12 +10,17 @@
 #include "storage/lmgr.h"
 #include "utils/guc.h"
 #include "utils/lsyscache.h"
+#include "utils/memutils.h"
 
 #include "job/catalog.h"
 #include "job/history.h"
 #include "row/row.h"
+#include "row/state.h"
 
 static int history_limit = 1000;
+
+/* The text of each error, by target. */
+static char *secondary_errors;
 
 void
 history_define_settings(void)
@@ -64,6 +69,13 @@ error_text(const ErrorData *error)
 	return text.data;
 }
 
+void
+history_note_secondary_failure(const char *target, const ErrorData *error)
+{
+	secondary_errors = MemoryContextStrdup(TopMemoryContext,
+										   state_put(secondary_errors, target, error_text(error)));
+}
+
 static char *
 remote_job_ids(void)
 {
@@ -85,7 +97,7 @@ history_end(const char *job, int64 number, const char *status, int64 duration,
 		"duration = $4::float8 * interval '1 microsecond', rows_read = $5::bigint, "
 		"rows_written = $6::bigint, bytes = $7::bigint, cut_timestamps = $8::bigint, "
 		"nulled_values = $9::bigint, sqlstate = $10, error = $11, rows_landed = $12::bigint, "
-		"remote_jobs = string_to_array($13, ' ') "
+		"remote_jobs = string_to_array($13, ' '), secondary_errors = $14::jsonb "
 		"WHERE job = $1 AND number = $2::bigint",
 		job, catalog_int(number), status, catalog_int(duration), catalog_int(run_totals.rows_read),
 		catalog_int(run_totals.rows_written), catalog_int(run_totals.bytes),
@@ -93,7 +105,7 @@ history_end(const char *job, int64 number, const char *status, int64 duration,
 		error != NULL ? unpack_sql_state(error->sqlerrcode) : NULL,
 		error != NULL ? error_text(error) : NULL,
 		current_run.remote_jobs != NIL ? catalog_int(run_totals.rows_landed) : NULL,
-		remote_job_ids());
+		remote_job_ids(), secondary_errors);
 }
 
 bool

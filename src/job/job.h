@@ -23,6 +23,7 @@ typedef struct Route
 {
 	JobTable *table;
 	Sink *sink;
+	bool is_secondary;
 	bool is_local; /* the sink is a table of this database */
 	List *column_rules;
 } Route;

@@ -52,7 +52,7 @@ place_column(RowSchema *read, const RowColumn *wanted)
 		const RowColumn *column = &read->columns[i];
 
 		if (column->source_index == wanted->source_index && column->typid == wanted->typid &&
-			column->null_if_invalid == wanted->null_if_invalid)
+			(wanted->is_spare || column->null_if_invalid == wanted->null_if_invalid))
 			return i;
 	}
 	read->columns = repalloc(read->columns, sizeof(RowColumn) * (read->ncolumns + 1));
@@ -156,7 +156,7 @@ outlet_end_page(Outlet *outlet)
 }
 
 void
-outlet_end(Outlet *outlet, const Bookmark *next)
+outlet_end(Outlet *outlet, const ReadRequest *request)
 {
 	if (outlet->truncates_last)
 	{
@@ -164,7 +164,8 @@ outlet_end(Outlet *outlet, const Bookmark *next)
 		write_truncate(outlet);
 	}
 	outlet->delivery->was_read = true;
-	outlet->delivery->intent.next = *next;
+	outlet->delivery->intent.next = request->next;
+	outlet->delivery->has_repeats = request->has_repeats;
 
 	if (outlet->deferred_rows > 0)
 		ereport(

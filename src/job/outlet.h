@@ -5,20 +5,7 @@
 #ifndef RIVET_OUTLET_H
 #define RIVET_OUTLET_H
 
-#include "job/bookmark.h"
-
-/* A route's part in a run. */
-typedef struct Delivery
-{
-	Route *route;
-	RouteState state;  /* as the run found it */
-	RowSchema *schema; /* the sink's own */
-
-	/* Set by the read. */
-	bool was_read;
-	Intent intent; /* its text is set when the sink has prepared */
-	int64 rows;
-} Delivery;
+#include "job/delivery.h"
 
 typedef struct Outlet Outlet;
 
@@ -30,6 +17,6 @@ extern Outlet *outlet_begin(Delivery *delivery, RowSchema *read);
 
 extern void outlet_write(Outlet *outlet, const Row *row);
 extern void outlet_end_page(Outlet *outlet);
-extern void outlet_end(Outlet *outlet, const Bookmark *next);
+extern void outlet_end(Outlet *outlet, const ReadRequest *request);
 
 #endif

@@ -1,56 +1,27 @@
 /*
  * runner.c
- *		Moving a job's rows, and committing them together with its bookmarks.
- *
- * A table takes one transaction in which its sinks open, write and prepare.  That transaction
- * stores, for each sink, either its new bookmark or its intent.  Each intent is then carried out
- * and replaced by its bookmark in a transaction of its own.  So wherever a run stops, the catalog
- * holds a bookmark whose rows are durable, and perhaps an intent that the next run can settle.
+ *		Moving a job's rows: its primary sinks together, and then each secondary one by itself.
  */
 #include "postgres.h"
 
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
-#include "base/text.h"
 #include "job/fanout.h"
+#include "job/history.h"
 #include "job/runner.h"
+#include "job/spool.h"
 #include "job/transaction.h"
-#include "row/changes.h"
 
-/* Returns why the commit failed for good, or NULL.  An unknown outcome keeps the intent. */
-static ErrorData *
-settle(const Route *route, const Intent *intent)
+/* One transaction's worth: a source, and the sinks that commit or fail together. */
+typedef struct Pass
 {
-	ErrorData *failure = NULL;
-
-	transaction_begin();
-	if (route->sink->ops->commit(route->sink, intent->text, &failure))
-		bookmark_store(route, &intent->next, false);
-	intent_delete(route);
-	transaction_commit();
-	return failure;
-}
-
-static void
-settle_earlier_intent(const Route *route)
-{
-	Intent *intent;
-	ErrorData *failure;
-
-	if (route->sink->ops->commit == NULL)
-		return;
-	transaction_begin();
-	intent = intent_load(route);
-	transaction_commit();
-
-	failure = intent != NULL ? settle(route, intent) : NULL;
-	if (failure != NULL)
-		ereport(NOTICE,
-				errmsg("an earlier run's commit to \"%s\" failed, so its rows will be read again",
-					   route->sink->target),
-				errdetail("%s", failure->message));
-}
+	Source *source;
+	List *routes;
+	Spool *fill;		   /* or NULL */
+	const Bookmark *until; /* see ReadRequest */
+	List *deliveries;
+} Pass;
 
 void
 runner_settle(Job *job)
@@ -61,7 +32,7 @@ runner_settle(Job *job)
 	foreach(table, job->tables)
 	{
 		foreach(route, ((JobTable *) lfirst(table))->routes)
-			settle_earlier_intent(lfirst(route));
+			delivery_settle_earlier(lfirst(route));
 	}
 }
 
@@ -100,51 +71,9 @@ describe(Source *source)
 	return schema;
 }
 
-static void
-apply_column_rule(RowSchema *schema, const ColumnRule *rule)
-{
-	int index = row_require_column(schema, rule->column, "sink.columns");
-	RowColumn *column = &schema->columns[index];
-
-	if (rule->null_if_invalid && row_is_key(schema, index))
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("key column \"%s\" cannot have \"invalid\": \"null\"", column->name),
-				errdetail("Different rows would get the same key."),
-				errhint("Give the column a \"type\" that holds its values."));
-
-	if (rule->name != NULL)
-		column->target_name = rule->name;
-	column->target_type = rule->type;
-	column->null_if_invalid = rule->null_if_invalid;
-	column->not_null &= !rule->null_if_invalid;
-}
-
-static Delivery *
-open_delivery(Route *route, const RowSchema *source_schema)
-{
-	Delivery *delivery = palloc0(sizeof(Delivery));
-	Sink *sink = route->sink;
-	ListCell *cell;
-
-	delivery->route = route;
-	delivery->state = bookmark_load(route);
-	delivery->schema = row_schema_copy(source_schema);
-	foreach(cell, route->column_rules)
-		apply_column_rule(delivery->schema, lfirst(cell));
-
-	sink->mode = route_mode(route, source_schema->nkeys > 0);
-	if (sink->mode == MODE_CHANGES)
-		delivery->schema = changes_schema(delivery->schema);
-	sink->is_full = route->table->source->spec->replication.type == REPLICATION_FULL;
-	sink->resuming = !bookmark_is_empty(&delivery->state.bookmark) && !delivery->state.set_by_hand;
-	sink->memo = delivery->state.memo;
-	sink->ops->open(sink, delivery->schema);
-	return delivery;
-}
-
 /* Sinks share a read unless one has fallen behind, or was added later. */
 static void
-read_for_all(Source *source, const RowSchema *schema, List *deliveries)
+read_for_all(const Pass *pass, const RowSchema *schema, List *deliveries)
 {
 	ListCell *cell;
 
@@ -162,87 +91,117 @@ read_for_all(Source *source, const RowSchema *schema, List *deliveries)
 							   &((Delivery *) lfirst(other))->state.bookmark))
 				together = lappend(together, lfirst(other));
 		}
-		fanout_read(source, schema, together);
-	}
-}
-
-static void
-prepare_delivery(Delivery *delivery)
-{
-	Sink *sink = delivery->route->sink;
-
-	delivery->intent.text = sink->ops->prepare(sink);
-	if (delivery->intent.text != NULL)
-		intent_store(delivery->route, &delivery->intent);
-	else if (delivery->state.set_by_hand ||
-			 !bookmark_equal(&delivery->state.bookmark, &delivery->intent.next))
-		bookmark_store(delivery->route, &delivery->intent.next, false);
-
-	if (!text_equal(sink->memo, delivery->state.memo))
-		bookmark_store_memo(delivery->route);
-}
-
-static void
-commit_delivery(const Delivery *delivery)
-{
-	int64 landed_before = run_totals.rows_landed;
-	ErrorData *failure =
-		delivery->intent.text != NULL ? settle(delivery->route, &delivery->intent) : NULL;
-
-	if (failure != NULL)
-		ThrowErrorData(failure);
-	run_totals.rows_written += delivery->rows;
-
-	/* Only the service has seen the rows of a source's files.  Its sinks share one read. */
-	if (delivery->route->sink->uris != NIL)
-	{
-		run_totals.rows_read = run_totals.rows_landed - landed_before;
-		run_totals.rows_written += run_totals.rows_read;
+		fanout_read(pass->source, schema, together, pass->until);
 	}
 }
 
 /* A run between two services holds no snapshot, so it never holds back vacuum. */
 static bool
-touches_local_tables(const JobTable *table)
+touches_local_tables(const Pass *pass)
 {
 	ListCell *cell;
 
-	foreach(cell, table->routes)
+	foreach(cell, pass->routes)
 	{
 		if (((Route *) lfirst(cell))->is_local)
 			return true;
 	}
-	return table->source->spec->server == NULL;
+	return pass->source->spec->server == NULL;
+}
+
+/* Ends the transaction that the caller has begun. */
+static void
+run_pass(Pass *pass)
+{
+	bool local = touches_local_tables(pass);
+	RowSchema *schema;
+	List *readers;
+	ListCell *cell;
+
+	if (local)
+		PushActiveSnapshot(GetTransactionSnapshot());
+	schema = describe(pass->source);
+	foreach(cell, pass->routes)
+		pass->deliveries = lappend(pass->deliveries, delivery_open(lfirst(cell), schema));
+
+	readers = list_copy(pass->deliveries);
+	if (pass->fill != NULL)
+		readers =
+			lappend(readers, spool_delivery(pass->fill, schema,
+											&((Delivery *) linitial(readers))->state.bookmark));
+	if (pass->source->spec->uris == NIL)
+		read_for_all(pass, schema, readers);
+	if (pass->source->ops->finish != NULL)
+		pass->source->ops->finish(pass->source);
+	foreach(cell, pass->deliveries)
+		delivery_prepare(lfirst(cell));
+
+	if (local)
+		PopActiveSnapshot();
+	transaction_commit();
+	foreach(cell, pass->deliveries)
+		delivery_commit(lfirst(cell));
+}
+
+static void
+run_secondary(void *argument)
+{
+	Pass *pass = argument;
+	Route *route = linitial(pass->routes);
+
+	delivery_settle_earlier(route);
+	transaction_begin();
+	pass->source = pass->fill != NULL ? spool_source_for(pass->fill, route) : NULL;
+	pass->fill = NULL;
+	if (pass->source == NULL)
+		pass->source = route->table->source;
+	run_pass(pass);
+}
+
+static void
+try_secondary(Route *route, const Pass *primaries)
+{
+	Pass pass = {
+		.routes = list_make1(route),
+		.fill = primaries->fill,
+		.until = &((Delivery *) linitial(primaries->deliveries))->intent.next,
+	};
+	ErrorData *error = transaction_try(run_secondary, &pass);
+
+	if (error == NULL)
+		return;
+	history_note_secondary_failure(route->sink->target, error);
+	ereport(WARNING, errcode(error->sqlerrcode),
+			errmsg("secondary sink \"%s\" failed: %s", route->sink->target, error->message),
+			error->detail != NULL ? errdetail("%s", error->detail) : 0,
+			error->hint != NULL ? errhint("%s", error->hint) : 0);
 }
 
 static void
 run_table(JobTable *table)
 {
-	bool local = touches_local_tables(table);
-	List *deliveries = NIL;
-	RowSchema *schema;
+	Pass primaries = {table->source};
+	List *secondaries = NIL;
 	ListCell *cell;
 
-	transaction_begin();
-	if (local)
-		PushActiveSnapshot(GetTransactionSnapshot());
-
-	schema = describe(table->source);
 	foreach(cell, table->routes)
-		deliveries = lappend(deliveries, open_delivery(lfirst(cell), schema));
-	if (table->source->spec->uris == NIL)
-		read_for_all(table->source, schema, deliveries);
-	if (table->source->ops->finish != NULL)
-		table->source->ops->finish(table->source);
-	foreach(cell, deliveries)
-		prepare_delivery(lfirst(cell));
+	{
+		Route *route = lfirst(cell);
 
-	if (local)
-		PopActiveSnapshot();
-	transaction_commit();
+		if (route->is_secondary)
+			secondaries = lappend(secondaries, route);
+		else
+			primaries.routes = lappend(primaries.routes, route);
+	}
+	if (secondaries != NIL && table->source->spec->uris == NIL)
+		primaries.fill = spool_create(table->source);
 
-	foreach(cell, deliveries)
-		commit_delivery(lfirst(cell));
+	foreach(cell, primaries.routes)
+		delivery_settle_earlier(lfirst(cell));
+	transaction_begin();
+	run_pass(&primaries);
+	foreach(cell, secondaries)
+		try_secondary(lfirst(cell), &primaries);
 }
 
 void
@@ -252,7 +211,6 @@ runner_run(Job *job)
 		AllocSetContextCreate(CurrentMemoryContext, "rivet table", ALLOCSET_DEFAULT_SIZES);
 	ListCell *cell;
 
-	runner_settle(job);
 	foreach(cell, job->tables)
 	{
 		MemoryContext previous = MemoryContextSwitchTo(context);

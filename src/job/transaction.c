@@ -6,6 +6,7 @@
 
 #include "access/xact.h"
 #include "utils/guc.h"
+#include "utils/memutils.h"
 
 #include "job/transaction.h"
 
@@ -52,6 +53,34 @@ void
 transaction_abort(void)
 {
 	in_same_context(AbortOutOfAnyTransaction);
+}
+
+ErrorData *
+transaction_try(void (*call)(void *), void *argument)
+{
+	MemoryContext caller = CurrentMemoryContext;
+	MemoryContext context = AllocSetContextCreate(caller, "rivet attempt", ALLOCSET_DEFAULT_SIZES);
+	ErrorData *volatile error = NULL;
+
+	PG_TRY();
+	{
+		MemoryContextSwitchTo(context);
+		call(argument);
+	}
+	PG_CATCH();
+	{
+		if (geterrcode() == ERRCODE_QUERY_CANCELED)
+			PG_RE_THROW();
+		MemoryContextSwitchTo(caller);
+		error = CopyErrorData();
+		FlushErrorState();
+		transaction_abort();
+	}
+	PG_END_TRY();
+
+	MemoryContextSwitchTo(caller);
+	MemoryContextDelete(context);
+	return error;
 }
 
 void

@@ -13,6 +13,12 @@ extern void transaction_commit_locally(void);
 
 extern void transaction_abort(void);
 
+/*
+ * Makes a call that begins and commits transactions, in a memory context of its own.  If it raises
+ * an error other than a cancellation, aborts and returns that error.
+ */
+extern ErrorData *transaction_try(void (*call)(void *), void *argument);
+
 /* Overrides a setting for the rest of the worker's life. */
 extern void transaction_pin_setting(const char *name, const char *value);
 

@@ -16,6 +16,7 @@
 #include "utils/rel.h"
 #include "utils/syscache.h"
 
+#include "base/text.h"
 #include "postgres/horizon.h"
 #include "postgres/incremental.h"
 #include "postgres/scan.h"
@@ -33,6 +34,7 @@ typedef struct SnapshotRead
 	Leaves *leaves;
 	Moment *moment;
 	Visibility *visibility; /* NULL to send every row */
+	Visibility *until;		/* leaves out what this snapshot missed too; or NULL */
 
 	/* Only with a cursor column. */
 	const RowColumn *column;
@@ -64,6 +66,9 @@ receive_row(TupleTableSlot *slot, void *argument)
 		!visibility_is_new(read->visibility, xmin))
 		return;
 
+	if (read->until != NULL && visibility_is_new(read->until, xmin))
+		return;
+
 	if (read->column != NULL)
 	{
 		int index = read->column->source_index;
@@ -83,7 +88,7 @@ announce_resend(const SnapshotRead *read, const char *reason)
 {
 	const char *table = read->selection->spec->table;
 
-	if (!read->request->appends)
+	if (read_may_repeat(read->request))
 		ereport(NOTICE, errmsg("rows of \"%s\" are sent again", table), errdetail("%s", reason));
 	else
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
@@ -289,6 +294,18 @@ next_bookmark(SnapshotRead *read)
 	return next;
 }
 
+/* Another read's bookmark can be ours if that read was of the same heaps, columns and range. */
+static Visibility *
+shared_end(const SnapshotRead *read, const Bookmark *until)
+{
+	if (until == NULL ||
+		!text_equal(state_get(until->state, "leaves"), leaves_save(read->leaves)) ||
+		!text_equal(state_get(until->state, "columns"), save_columns(read->selection)) ||
+		!text_equal(state_get(until->state, "floor"), read->floor))
+		return NULL;
+	return visibility_load(state_get(until->state, "snapshot"), read->moment->snapshot);
+}
+
 void
 read_by_snapshot(Selection *selection, Leaves *leaves, Moment *moment, ReadRequest *request)
 {
@@ -303,9 +320,10 @@ read_by_snapshot(Selection *selection, Leaves *leaves, Moment *moment, ReadReque
 				errhint("Add \"key\" to the source, or \"column\" to \"replication\"."));
 
 	compare_with_last_run(&read, request->from.state);
+	read.until = shared_end(&read, request->until);
 	scan_execute(selection_sql(selection,
 							   psprintf("%s, xmin, tableoid", selection_columns(selection)),
 							   scan_condition(&read)),
 				 moment->snapshot, receive_row, &read);
-	request->next = next_bookmark(&read);
+	request->next = read.until != NULL ? *request->until : next_bookmark(&read);
 }

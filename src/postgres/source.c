@@ -22,7 +22,8 @@ typedef struct PostgresSource
 	Selection *selection;
 	Leaves *leaves; /* if it is read by snapshot */
 
-	/* One for all reads of a run, so that sinks at different bookmarks end at the same one. */
+	/* One for all reads of a transaction, so that sinks at different bookmarks end at the same one.
+	 */
 	Moment *moment;
 } PostgresSource;
 
@@ -38,6 +39,8 @@ describe(Source *base)
 	PostgresSource *source = (PostgresSource *) base;
 	Oid relid;
 
+	source->leaves = NULL;
+	source->moment = NULL;
 	source->selection = selection_open(base->spec, source->table);
 	relid = source->selection->relid;
 

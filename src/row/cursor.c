@@ -99,7 +99,7 @@ plan_lookback(Cursor *cursor, const char *lookback, TimestampTz read_time)
 		cursor_settle_up_to(cursor, &limit);
 		return;
 	}
-	if (lookback != NULL && cursor->request->appends)
+	if (lookback != NULL && !read_may_repeat(cursor->request))
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("\"lookback\" on the number \"%s\" would repeat rows in mode \"append\"",
 					   type->column),
@@ -136,7 +136,7 @@ cursor_admit(Cursor *cursor, const CursorValue *value, Row *row)
 {
 	if (!cursor_value_can_be_bookmark(&cursor->type, value))
 	{
-		if (cursor->request->appends)
+		if (!read_may_repeat(cursor->request))
 			ereport(ERROR, errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
 					errmsg("cursor \"%s\" is %s in a row", cursor->type.column,
 						   value->isnull ? "NULL" : "not finite"),

@@ -230,6 +230,11 @@ row_reject_value(const RowSchema *schema, const Row *row, int column, const Valu
 {
 	if (row->is_marker)
 		return;
+	if (schema->columns[column].is_spare)
+	{
+		run_totals.spare_faults++;
+		return;
+	}
 	if (schema->columns[column].null_if_invalid)
 	{
 		run_totals.nulled_values++;

@@ -29,6 +29,9 @@ typedef struct RowColumn
 	const char *target_name; /* `name`, unless renamed */
 	const char *target_type; /* as the user wrote it, or NULL */
 	bool null_if_invalid;
+
+	/* No sink of this read wants it in this form, so a bad value is only counted. */
+	bool is_spare;
 } RowColumn;
 
 typedef struct RowSchema

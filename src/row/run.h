@@ -22,6 +22,7 @@ typedef struct RunTotals
 	int64 bytes;		  /* of row data, exchanged with a service or written to files */
 	int64 cut_timestamps; /* values that lost their nanoseconds */
 	int64 nulled_values;  /* counted by row_reject_value() */
+	int64 spare_faults;	  /* likewise, for spare columns */
 } RunTotals;
 
 extern CurrentRun current_run;

@@ -2,7 +2,8 @@
  * source.h
  *		What a system implements so that jobs can read from it.
  *
- * A run calls describe() once, and then read(), all in one transaction and as the job's owner.
+ * A run calls describe() and then read(), in one transaction and as the job's owner, and may do
+ * so again in another.
  * It calls read() again if sinks stand at different bookmarks.  Tie what needs releasing after an
  * error to the memory context that is current in describe() or read().
  */
@@ -61,8 +62,12 @@ struct ReadRequest
 	Bookmark from;
 	Bookmark next; /* starts as `from`; read() moves it */
 
-	/* Some sink would show a repeated row twice. */
-	bool appends;
+	/* Where other sinks have just ended, or NULL.  Ending there too lets them share the next read.
+	 */
+	const Bookmark *until;
+
+	bool appends; /* some sink would show a repeated row twice */
+	bool has_repeats;
 
 	/* Build each row's values in here: emit() resets it. */
 	MemoryContext row_context;
@@ -71,6 +76,14 @@ struct ReadRequest
 	void (*emit)(ReadRequest *request, Row *row);
 	void (*end_page)(ReadRequest *request);
 };
+
+/* Ask before yielding rows that an earlier run has yielded, or that every run will. */
+static inline bool
+read_may_repeat(ReadRequest *request)
+{
+	request->has_repeats = true;
+	return !request->appends;
+}
 
 typedef struct Source Source;
 

@@ -102,7 +102,7 @@ reject(RowReader *reader, const RowSchema *schema, const SpannerValue *values, i
 	if (fault == &spanner_malformed_value)
 		wire_malformed(
 			psprintf("A value in column \"%s\" is not of the column's type.", rejected->name));
-	if (!rejected->null_if_invalid)
+	if (!rejected->null_if_invalid && !rejected->is_spare)
 		schema = show_faulty_keys(reader, schema, values);
 	row_reject_value(schema, &reader->row, column, fault);
 }

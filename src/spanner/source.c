@@ -156,6 +156,7 @@ describe(Source *base)
 
 	source->client = spanner_client_create(spec->server, &source->options);
 	source->dialect = spanner_find_dialect(source->client);
+	source->columns = NULL;
 	if (spec->table != NULL)
 		source->table = spanner_find_table(source->client, source->dialect, spec->table);
 	if (spec->select != NIL)

@@ -1,0 +1,121 @@
+/*
+ * delivery.c
+ *		A route's part in a run: opening its sink, and committing its rows with its bookmark.
+ */
+#include "postgres.h"
+
+#include "base/text.h"
+#include "job/delivery.h"
+#include "job/transaction.h"
+#include "row/changes.h"
+
+static void
+apply_column_rule(RowSchema *schema, const ColumnRule *rule)
+{
+	int index = row_require_column(schema, rule->column, "sink.columns");
+	RowColumn *column = &schema->columns[index];
+
+	if (rule->null_if_invalid && row_is_key(schema, index))
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("key column \"%s\" cannot have \"invalid\": \"null\"", column->name),
+				errdetail("Different rows would get the same key."),
+				errhint("Give the column a \"type\" that holds its values."));
+
+	if (rule->name != NULL)
+		column->target_name = rule->name;
+	column->target_type = rule->type;
+	column->null_if_invalid = rule->null_if_invalid;
+	column->not_null &= !rule->null_if_invalid;
+}
+
+Delivery *
+delivery_open(Route *route, const RowSchema *source_schema)
+{
+	Delivery *delivery = palloc0(sizeof(Delivery));
+	Sink *sink = route->sink;
+	ListCell *cell;
+
+	delivery->route = route;
+	delivery->state = bookmark_load(route);
+	delivery->schema = row_schema_copy(source_schema);
+	foreach(cell, route->column_rules)
+		apply_column_rule(delivery->schema, lfirst(cell));
+
+	sink->mode = route_mode(route, source_schema->nkeys > 0);
+	if (sink->mode == MODE_CHANGES)
+		delivery->schema = changes_schema(delivery->schema);
+	sink->is_full = route->table->source->spec->replication.type == REPLICATION_FULL;
+	sink->resuming = !bookmark_is_empty(&delivery->state.bookmark) && !delivery->state.set_by_hand;
+	sink->memo = delivery->state.memo;
+	sink->ops->open(sink, delivery->schema);
+	return delivery;
+}
+
+void
+delivery_prepare(Delivery *delivery)
+{
+	Sink *sink = delivery->route->sink;
+
+	delivery->intent.text = sink->ops->prepare(sink);
+	if (delivery->intent.text != NULL)
+		intent_store(delivery->route, &delivery->intent);
+	else if (delivery->state.set_by_hand ||
+			 !bookmark_equal(&delivery->state.bookmark, &delivery->intent.next))
+		bookmark_store(delivery->route, &delivery->intent.next, false);
+
+	if (!text_equal(sink->memo, delivery->state.memo))
+		bookmark_store_memo(delivery->route);
+}
+
+/* Returns why the commit failed for good, or NULL.  An unknown outcome keeps the intent. */
+static ErrorData *
+settle(const Route *route, const Intent *intent)
+{
+	ErrorData *failure = NULL;
+
+	transaction_begin();
+	if (route->sink->ops->commit(route->sink, intent->text, &failure))
+		bookmark_store(route, &intent->next, false);
+	intent_delete(route);
+	transaction_commit();
+	return failure;
+}
+
+void
+delivery_settle_earlier(const Route *route)
+{
+	Intent *intent;
+	ErrorData *failure;
+
+	if (route->sink->ops->commit == NULL)
+		return;
+	transaction_begin();
+	intent = intent_load(route);
+	transaction_commit();
+
+	failure = intent != NULL ? settle(route, intent) : NULL;
+	if (failure != NULL)
+		ereport(NOTICE,
+				errmsg("an earlier run's commit to \"%s\" failed, so its rows will be read again",
+					   route->sink->target),
+				errdetail("%s", failure->message));
+}
+
+void
+delivery_commit(const Delivery *delivery)
+{
+	int64 landed_before = run_totals.rows_landed;
+	ErrorData *failure =
+		delivery->intent.text != NULL ? settle(delivery->route, &delivery->intent) : NULL;
+
+	if (failure != NULL)
+		ThrowErrorData(failure);
+	run_totals.rows_written += delivery->rows;
+
+	/* Only the service has seen the rows of a source's files.  Its sinks share one read. */
+	if (delivery->route->sink->uris != NIL)
+	{
+		run_totals.rows_read = run_totals.rows_landed - landed_before;
+		run_totals.rows_written += run_totals.rows_read;
+	}
+}

@@ -1,0 +1,38 @@
+/*
+ * delivery.h
+ *		A route's part in a run: opening its sink, and committing its rows with its bookmark.
+ *
+ * The transaction in which a sink writes also stores either its new bookmark or its intent.  An
+ * intent is then carried out and replaced by its bookmark in a transaction of its own.  So wherever
+ * a run stops, the catalog holds a bookmark whose rows are durable, and perhaps an intent that the
+ * next run can settle.
+ */
+#ifndef RIVET_DELIVERY_H
+#define RIVET_DELIVERY_H
+
+#include "job/bookmark.h"
+
+typedef struct Delivery
+{
+	Route *route;
+	RouteState state;  /* as the run found it */
+	RowSchema *schema; /* the sink's own */
+
+	/* Set by the read. */
+	bool was_read;
+	bool has_repeats; /* see read_may_repeat() */
+	Intent intent;	  /* its text is set when the sink has prepared */
+	int64 rows;
+} Delivery;
+
+/* In the transaction of the read. */
+extern Delivery *delivery_open(Route *route, const RowSchema *source_schema);
+extern void delivery_prepare(Delivery *delivery);
+
+/* After it. */
+extern void delivery_commit(const Delivery *delivery);
+
+/* Outside a transaction: finishes or discards the commit that an earlier run left open. */
+extern void delivery_settle_earlier(const Route *route);
+
+#endif
