@@ -44,6 +44,7 @@ typedef struct LogicalType
 	const char *name; /* at the service, in UTF-8 */
 	bool required;
 	bool has_default;
+	int position; /* from 1, if the service numbers its columns itself; otherwise 0 */
 } LogicalType;
 
 /* A service's names and limits.  No service has infinite times, 24:00:00 or a decimal NaN. */
