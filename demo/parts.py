@@ -108,7 +108,7 @@ def write_parquet(console: Console, stage: Stage) -> None:
     console.sql("SELECT * FROM rivet_run('orders_files');")
     query = f"SELECT status, count(*) AS orders FROM '{stage.export}/**/*.parquet' GROUP BY status ORDER BY status"
     console.say(f"DuckDB reads them: {query}")
-    console.table(["status", "orders"], duckdb.sql(query).fetchall())
+    console.table(["status", "orders"], duckdb.execute(query).fetchall())
 
 
 def make_a_mistake(console: Console, _: Stage) -> None:

@@ -60,7 +60,8 @@ def test_row_committed_while_a_secondary_catches_up_arrives_once(db):
     db.create_job("j", incremental(), PRIMARY)
     db.run("j")
     db.sql("""
-        CREATE FUNCTION add_row() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN INSERT INTO t VALUES (5); RETURN NULL; END';
+        CREATE FUNCTION add_row() RETURNS trigger LANGUAGE plpgsql AS
+          'BEGIN INSERT INTO t VALUES (5); RETURN NULL; END';
         CREATE TRIGGER add_row AFTER INSERT ON first FOR EACH ROW WHEN (NEW.id = 4) EXECUTE FUNCTION add_row();
         INSERT INTO t VALUES (4)
     """)
