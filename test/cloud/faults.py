@@ -56,6 +56,13 @@ class LostReply(Fault):
     """The call takes effect, and then the connection is reset with no reply."""
 
 
+@dataclass
+class GoAway(Fault):
+    """gRPC only: every open connection gets GOAWAY, and is closed after `grace` seconds. New ones are served."""
+
+    grace: float = 0.1
+
+
 class Truncated(Fault):
     """The connection ends halfway through the reply's body or message."""
 

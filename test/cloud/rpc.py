@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import queue
 import socket
 import threading
 import time
@@ -16,13 +17,12 @@ from google.protobuf import any_pb2, wrappers_pb2
 from google.protobuf.message import DecodeError
 from google.rpc import error_details_pb2, status_pb2
 
-from .faults import Fail, Fault, LostReply, Malformed, Oversized, Rule, Stall, Truncated
+from .faults import Fail, Fault, GoAway, LostReply, Malformed, Oversized, Reset, Rule, Stall, Truncated
 from .service import HOST, Request, Service, reset_on_close
 from .tls import Identity
 
 # grpcio does not say when a message has left it, so a scripted break waits this long first.
 _FLUSH_SECONDS = 0.05
-_MAX_REQUEST_BYTES = 10 << 20
 # The tag of length-delimited field 1000, which no reply has and every reader must skip.
 _UNKNOWN_FIELD_TAG = b"\xc2\x3e"
 
@@ -36,29 +36,144 @@ class Method:
     handler: Callable[[Request], Iterable[Any]]
 
 
+@dataclass(frozen=True)
+class StreamMethod:
+    """A bidirectional stream. `handler(call)` runs in a thread of its own, without the service's lock:
+
+        for request in call:
+            call.send(reply_to(request.message))
+
+    The call ends, after what was sent, when the handler returns (OK) or raises Fail. Its opening is a request named
+    "<name>.open", where a Fail is sent in the headers alone. Each message is a request too, named `name` or else
+    `name_of(message)`, so faults strike single messages: Fail, Reset and Stall before the message takes effect, and
+    the others in place of the next reply.
+    """
+
+    name: str
+    request_type: Any
+    handler: Callable[["Call"], None]
+    name_of: Callable[[Any], str] | None = None
+
+
+class Call:
+    """One bidirectional stream, as its handler sees it. Iterating gives its requests, until the client half-closes.
+
+    `opening` is the request that opened it, and `ended` is set when it is over. `fault` is the scripted fault of the
+    current request, if it is of a kind that only the handler knows.
+    """
+
+    def __init__(self, service: "RpcService", method: StreamMethod, opening: Request, bodies: Iterator[bytes]) -> None:
+        self.opening = opening
+        self.ended = threading.Event()
+        self.fault: Fault | None = None
+        self._service = service
+        self._method = method
+        self._bodies = bodies
+        self._outbox: queue.SimpleQueue[tuple[float, Any]] = queue.SimpleQueue()
+
+    def __iter__(self) -> Iterator[Request]:
+        for body in self._bodies:
+            request = self._parse(body)
+            rule = self._service.faults.due(request.name, body)
+            self._service._record(request)
+            self._strike(rule.fault if rule else None)
+            if self.ended.is_set():
+                break
+            yield request
+            if rule and isinstance(rule.fault, LostReply | Truncated):
+                raise ConnectionResetError("scripted reset")
+
+    def send(self, step: Any) -> None:
+        """Queue a message, raw bytes or a fault, from any thread. It leaves after the service's `latency`."""
+        self._outbox.put((time.monotonic() + self._service.latency, step))
+
+    def end(self) -> None:
+        """End the call with OK, after what was sent."""
+        self.send(None)
+
+    def _parse(self, body: bytes) -> Request:
+        try:
+            message = self._method.request_type.FromString(body)
+        except DecodeError as error:
+            raise Fail("INTERNAL", "Failed to parse the request.") from error
+        name = self._method.name_of(message) if self._method.name_of else self._method.name
+        return Request(name, self.opening.path, self.opening.headers, body, self.opening.connection, message=message)
+
+    def _strike(self, fault: Fault | None) -> None:
+        self.fault = None
+        match fault:
+            case Fail():
+                raise fault
+            case Stall():
+                self.ended.wait(fault.seconds)
+            case Reset():
+                self.send(fault)
+                raise ConnectionResetError("scripted reset")
+            case GoAway() | LostReply() | Malformed() | Oversized() | Truncated():
+                self.send(fault)
+            case _:
+                self.fault = fault
+
+    def _handle(self) -> None:
+        try:
+            with contextlib.suppress(grpc.RpcError, ConnectionError):
+                self._method.handler(self)
+        except Fail as failure:
+            self.send(failure)
+        finally:
+            self.end()
+
+    def _steps(self) -> Iterator[Any]:
+        threading.Thread(target=self._handle, daemon=True).start()
+        while True:
+            due, step = self._outbox.get()
+            if self.ended.wait(due - time.monotonic()) or step is None:
+                return
+            yield step
+
+    def _close(self) -> None:
+        self.ended.set()
+        self.end()
+
+
 class RpcService(Service):
-    def __init__(self, name: str, methods: Iterable[Method], tls: Identity | None = None, port: int = 0) -> None:
+    max_request_bytes = 10 << 20
+
+    def __init__(
+        self, name: str, methods: Iterable[Method | StreamMethod], tls: Identity | None = None, port: int = 0
+    ) -> None:
         # On the wire a unary reply is a stream of one message.
         handlers = {
-            method.name: grpc.unary_stream_rpc_method_handler(partial(self._call, name, method)) for method in methods
+            method.name: grpc.unary_stream_rpc_method_handler(partial(self._call, name, method))
+            if isinstance(method, Method)
+            else grpc.stream_stream_rpc_method_handler(partial(self._stream, name, method))
+            for method in methods
         }
+        self._handler = grpc.method_handlers_generic_handler(name, handlers)
         self._links: dict[int, _Link] = {}
-        self._server = grpc.server(
-            ThreadPoolExecutor(32),
-            [grpc.method_handlers_generic_handler(name, handlers)],
-            options=[
-                ("grpc.max_receive_message_length", _MAX_REQUEST_BYTES),
-                ("grpc.max_concurrent_streams", 100),
-                ("grpc.http2.max_ping_strikes", 0),
-            ],
-        )
-        self._inner_port = listen(self._server, tls)
-        self._server.start()
+        self._servers: list[Any] = []
+        self._start_server(tls)
         super().__init__(tls, port)
 
     def stop(self) -> None:
         super().stop()
-        self._server.stop(None).wait()
+        for server in self._servers:
+            server.stop(None).wait()
+
+    def _start_server(self, tls: Identity | None) -> None:
+        server = grpc.server(
+            ThreadPoolExecutor(64),
+            [self._handler],
+            options=[
+                ("grpc.max_receive_message_length", self.max_request_bytes),
+                ("grpc.max_concurrent_streams", 100),
+                ("grpc.http2.max_ping_strikes", 0),
+            ],
+        )
+        port = listen(server, tls)
+        server.start()
+        self._servers.append(server)
+        self._inner_port = port
 
     def _admit(self, request: Request) -> None:
         """Raise Fail unless the request may reach its handler."""
@@ -70,21 +185,31 @@ class RpcService(Service):
             link.relay()
 
     def _call(self, service: str, method: Method, body: bytes, context: Any) -> Iterator[bytes]:
-        request = Request(
-            name=method.name,
-            path=f"/{service}/{method.name}",
-            headers=dict(context.invocation_metadata()),
-            body=body,
-            connection=int(context.peer().rpartition(":")[2]),
-        )
+        request = _request(method.name, f"/{service}/{method.name}", body, context)
         with contextlib.suppress(DecodeError):
             request.message = method.request_type.FromString(body)
-        steps = _with_fault(self._steps(method, request), self.faults.due(method.name, body))
+        yield from self._answer(request, self._steps(method, request), context)
 
+    def _stream(self, service: str, method: StreamMethod, bodies: Iterator[bytes], context: Any) -> Iterator[bytes]:
+        call = Call(self, method, _request(f"{method.name}.open", f"/{service}/{method.name}", b"", context), bodies)
+
+        def steps() -> Iterator[Any]:
+            self._admit(call.opening)
+            if context.add_callback(call._close):
+                context.send_initial_metadata(())
+                yield from call._steps()
+
+        try:
+            yield from self._answer(call.opening, steps(), context)
+        finally:
+            call._close()
+
+    def _answer(self, request: Request, steps: Iterator[Any], context: Any) -> Iterator[bytes]:
+        steps = _with_fault(steps, self.faults.due(request.name, request.body))
         with self._handling(request), contextlib.suppress(ConnectionError):
             try:
                 yield from self._play(steps, self._links[request.connection])
-                request.status = "OK"
+                request.status = "OK" if context.is_active() else "CANCELLED"
             except Fail as failure:
                 request.status = failure.status
                 _set_status(context, failure)
@@ -104,6 +229,9 @@ class RpcService(Service):
                     raise step
                 case Stall():
                     self._stall(step)
+                case GoAway():
+                    self._start_server(self.tls)
+                    self._servers[-2].stop(step.grace)
                 case Malformed():
                     next(steps, None)
                     yield step.body
@@ -129,6 +257,10 @@ def listen(server: Any, tls: Identity | None) -> int:
         return int(server.add_insecure_port(f"{HOST}:0"))
     pem = tls.pem_file.read_bytes()
     return int(server.add_secure_port(f"{HOST}:0", grpc.ssl_server_credentials([(pem, pem)])))
+
+
+def _request(name: str, path: str, body: bytes, context: Any) -> Request:
+    return Request(name, path, dict(context.invocation_metadata()), body, int(context.peer().rpartition(":")[2]))
 
 
 def _with_fault(steps: Iterator[Any], rule: Rule | None) -> Iterator[Any]:

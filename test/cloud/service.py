@@ -97,13 +97,17 @@ class Service(ABC):
     def _converse(self, connection: socket.socket) -> None:
         """Serve one connection to its end, in a thread of its own."""
 
+    def _record(self, request: Request) -> None:
+        with self._arrival:
+            self.requests.append(request)
+            self._arrival.notify_all()
+
     @contextlib.contextmanager
     def _handling(self, request: Request) -> Iterator[None]:
         with self._arrival:
-            self.requests.append(request)
+            self._record(request)
             self.in_flight += 1
             self.max_in_flight = max(self.max_in_flight, self.in_flight)
-            self._arrival.notify_all()
         try:
             self._stopped.wait(self.latency)
             yield
