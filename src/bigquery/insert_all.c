@@ -259,7 +259,7 @@ insert_all_write(Sink *sink, const Row *row)
 		carry_over(self, start, length);
 	body = &self->filling->body;
 	rows = &self->filling->rows;
-	*(BatchRow *) json_room(rows, sizeof(BatchRow)) =
+	*(BatchRow *) buffer_room(rows, sizeof(BatchRow)) =
 		(BatchRow){row->number, body->len - length, length};
 	rows->len += sizeof(BatchRow);
 	json_append_char(body, ',');

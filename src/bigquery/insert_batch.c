@@ -7,9 +7,6 @@
  */
 #include "postgres.h"
 
-#include "catalog/pg_type.h"
-#include "utils/builtins.h"
-
 #include "bigquery/insert_batch.h"
 #include "net/loop.h"
 #include "net/remote.h"
@@ -82,23 +79,19 @@ describe_row(const Batch *batch, int index, const RowPlan *plan)
 	const BatchRow *sent = &batch_rows(batch)[index];
 	const json_t *entry = net_json_own(
 		json_loadb(batch->body.data + sent->start, sent->length, JSON_ALLOW_NUL, NULL));
-	RowSchema *as_text = row_schema_copy(plan->schema);
-	Row row = {palloc(sizeof(Datum) * as_text->ncolumns), palloc(sizeof(bool) * as_text->ncolumns),
-			   sent->number};
+	const RowSchema *schema = plan->schema;
+	const char **keys = palloc0(sizeof(char *) * schema->nkeys);
 
-	for (int i = 0; i < as_text->nkeys; i++)
+	for (int i = 0; i < schema->nkeys; i++)
 	{
-		int key = as_text->keys[i];
-		const ValuePlan *column = list_nth(plan->columns, key);
+		const ValuePlan *column = list_nth(plan->columns, schema->keys[i]);
 		const json_t *value = json_object_get(json_object_get(entry, "json"), column->type->name);
 
-		as_text->columns[key].typid = TEXTOID;
-		row.isnull[key] = value == NULL;
 		if (value != NULL)
-			row.values[key] = CStringGetTextDatum(remote_cstring(
-				json_is_string(value) ? json_string_value(value) : net_json_dump(value)));
+			keys[i] = remote_cstring(json_is_string(value) ? json_string_value(value)
+														   : net_json_dump(value));
 	}
-	return row_describe(as_text, &row);
+	return row_describe_texts(schema, keys, sent->number);
 }
 
 /* BigQuery's words may quote the value, so they stay out of the primary message. */

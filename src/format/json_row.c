@@ -7,10 +7,10 @@
 #include <math.h>
 
 #include "common/base64.h"
-#include "nodes/bitmapset.h"
 #include "utils/datetime.h"
 
 #include "format/json_row.h"
+#include "format/row_limit.h"
 #include "row/json_text.h"
 
 /* A key is copied in blocks of this size, which is faster than copying its exact length. */
@@ -43,9 +43,7 @@ struct JsonField
 
 struct JsonEncoder
 {
-	const RowSchema *schema;
-	const char *service;
-	int max_size;
+	RowLimit limit;
 	JsonDocuments documents;
 	int row_room; /* for every key, and a scalar after each */
 	int ncolumns;
@@ -89,7 +87,7 @@ create_fields(List *plans)
 			json_append_string(&key, (Span){name, (int) strlen(name)});
 			json_append_char(&key, ':');
 		}
-		memset(json_room(&key, KEY_BLOCK), 0, KEY_BLOCK);
+		memset(buffer_room(&key, KEY_BLOCK), 0, KEY_BLOCK);
 		fields[i] = (JsonField){
 			.plan = plan,
 			.kind = plan->type->kind,
@@ -110,9 +108,7 @@ json_encoder_create(const RowPlan *plan, int max_size, JsonDocuments documents)
 	JsonEncoder *encoder = palloc(sizeof(JsonEncoder));
 
 	*encoder = (JsonEncoder){
-		.schema = plan->schema,
-		.service = ((ValuePlan *) linitial(plan->columns))->system->service,
-		.max_size = max_size,
+		.limit = row_limit(plan, max_size, (int) strlen("}")),
 		.documents = documents,
 		.ncolumns = list_length(plan->columns),
 		.columns = create_fields(plan->columns),
@@ -233,50 +229,44 @@ print_scalar(char *at, const JsonField *field, const Value *value)
 static void
 append_decimal(StringInfo out, const Decimal *decimal)
 {
-	char *at = json_room(out, decimal_room(decimal) + 2);
+	char *at = buffer_room(out, decimal_room(decimal) + 2);
 
 	*at++ = '"';
 	at = decimal_print(at, decimal);
 	*at++ = '"';
-	json_advance(out, at);
+	buffer_advance(out, at);
 }
 
 static void
 append_base64(StringInfo out, Span bytes)
 {
 	int length = pg_b64_enc_len(bytes.length);
-	char *at = json_room(out, length + 2);
+	char *at = buffer_room(out, length + 2);
 
 	*at++ = '"';
 	at += pg_b64_encode((const void *) bytes.data, bytes.length, at, length);
 	*at++ = '"';
-	json_advance(out, at);
+	buffer_advance(out, at);
 }
 
 /* A line break in a document can only be space between its tokens. */
 static void
 append_bare_document(StringInfo out, Span document)
 {
-	char *at = json_room(out, document.length);
+	char *at = buffer_room(out, document.length);
 
 	for (int i = 0; i < document.length; i++)
 		at[i] =
 			(char) (document.data[i] == '\n' || document.data[i] == '\r' ? ' ' : document.data[i]);
-	json_advance(out, at + document.length);
-}
-
-static const ValueFault *
-size_fault(const JsonEncoder *encoder, int size)
-{
-	return row_size_fault(size, encoder->service, encoder->max_size);
+	buffer_advance(out, at + document.length);
 }
 
 static inline char *
 append_key(const JsonField *field, StringInfo out)
 {
-	char *at = print_key(json_room(out, field->key_length + SCALAR_ROOM), field);
+	char *at = print_key(buffer_room(out, field->key_length + SCALAR_ROOM), field);
 
-	json_advance(out, at);
+	buffer_advance(out, at);
 	return at;
 }
 
@@ -284,8 +274,8 @@ static void
 append_null(const JsonField *field, StringInfo out)
 {
 	if (field->plan->type->has_default)
-		json_advance(out,
-					 stpcpy(append_key(field, out), field->kind == LOGICAL_LIST ? "[]" : "null"));
+		buffer_advance(out,
+					   stpcpy(append_key(field, out), field->kind == LOGICAL_LIST ? "[]" : "null"));
 }
 
 /* Appends a comma, the field's key if it has one, and the value. */
@@ -311,13 +301,13 @@ append_item(const JsonEncoder *encoder, const JsonField *field, Datum datum, boo
 
 	at = append_key(field, out);
 	if (field->is_scalar)
-		json_advance(out, print_scalar(at, field, &value));
+		buffer_advance(out, print_scalar(at, field, &value));
 	else if (field->kind == LOGICAL_DECIMAL)
 		append_decimal(out, &value.decimal);
 	else if (field->kind == LOGICAL_LIST || field->kind == LOGICAL_STRUCT)
 		return append_nested(encoder, field, &value.items, out);
-	else if (unlikely(value.bytes.length > encoder->max_size))
-		return size_fault(encoder, value.bytes.length);
+	else if (unlikely(value.bytes.length > encoder->limit.room))
+		return row_limit_fault(&encoder->limit, value.bytes.length);
 	else if (field->kind == LOGICAL_BYTES)
 		append_base64(out, value.bytes);
 	else if (field->kind == LOGICAL_JSON && encoder->documents == JSON_DOCUMENTS_BARE)
@@ -354,8 +344,8 @@ append_nested(const JsonEncoder *encoder, const JsonField *field, const DatumIte
 
 		if (fault != NULL)
 			return fault;
-		if (out->len - start > encoder->max_size)
-			return size_fault(encoder, out->len - start);
+		if (out->len - start > encoder->limit.room)
+			return row_limit_fault(&encoder->limit, out->len - start);
 	}
 	enclose(out, start, is_list ? "[]" : "{}");
 	return NULL;
@@ -371,62 +361,19 @@ append_column(const JsonEncoder *encoder, const Row *row, int column, StringInfo
 
 	if (unlikely(fault != NULL))
 	{
-		row_reject_value(encoder->schema, row, column, fault);
+		row_reject_value(encoder->limit.schema, row, column, fault);
 		out->len = before;
 		append_null(field, out);
 	}
 }
 
-/*
- * Appends the row's columns, but NULL for those in `dropped`.  Returns -1 if they fit, and
- * otherwise the widest so far.
- */
-static int
-append_measured(const JsonEncoder *encoder, const Row *row, const Bitmapset *dropped,
-				StringInfo out)
+static void
+write_column(const void *encoder, const Row *row, int column, bool dropped, StringInfo out)
 {
-	int start = out->len;
-	int widest = 0;
-	int widest_size = 0;
-
-	for (int i = 0; i < encoder->ncolumns; i++)
-	{
-		int before = out->len;
-
-		if (bms_is_member(i, dropped))
-			append_null(&encoder->columns[i], out);
-		else
-			append_column(encoder, row, i, out);
-		if (out->len - before > widest_size)
-		{
-			widest = i;
-			widest_size = out->len - before;
-		}
-		if (out->len - start >= encoder->max_size)
-			return widest;
-	}
-	return -1;
-}
-
-/* Rejects the widest values until the row fits.  Each try counts its other invalid values anew. */
-static pg_noinline void
-append_oversized(const JsonEncoder *encoder, const Row *row, int64 nulled_before, StringInfo out)
-{
-	int start = out->len;
-	Bitmapset *dropped = NULL;
-
-	for (;;)
-	{
-		int widest;
-
-		run_totals.nulled_values = nulled_before + bms_num_members(dropped);
-		widest = append_measured(encoder, row, dropped, out);
-		if (widest < 0)
-			return;
-		row_reject_value(encoder->schema, row, widest, size_fault(encoder, out->len - start));
-		dropped = bms_add_member(dropped, widest);
-		out->len = start;
-	}
+	if (dropped)
+		append_null(&((const JsonEncoder *) encoder)->columns[column], out);
+	else
+		append_column(encoder, row, column, out);
 }
 
 /* Sound scalars are printed straight into room that was made for the whole row. */
@@ -439,7 +386,7 @@ json_encode_row(const JsonEncoder *encoder, const Row *row, StringInfo out)
 	int count = encoder->ncolumns;
 	int start = out->len;
 	int64 nulled_before = run_totals.nulled_values;
-	char *at = json_room(out, encoder->row_room);
+	char *at = buffer_room(out, encoder->row_room);
 
 	for (int i = 0; i < count; i++, field++)
 	{
@@ -451,18 +398,18 @@ json_encode_row(const JsonEncoder *encoder, const Row *row, StringInfo out)
 			at = print_scalar(print_key(at, field), field, &value);
 			continue;
 		}
-		json_advance(out, at);
+		buffer_advance(out, at);
 		append_column(encoder, row, i, out);
-		at = json_room(out, encoder->row_room);
-		if (unlikely(out->len - start >= encoder->max_size))
+		at = buffer_room(out, encoder->row_room);
+		if (unlikely(out->len - start > encoder->limit.room))
 			break;
 	}
-	json_advance(out, at);
+	buffer_advance(out, at);
 
-	if (unlikely(out->len - start >= encoder->max_size))
+	if (unlikely(out->len - start > encoder->limit.room))
 	{
 		out->len = start;
-		append_oversized(encoder, row, nulled_before, out);
+		row_limit_fit(&encoder->limit, write_column, encoder, row, nulled_before, out);
 	}
 	enclose(out, start, "{}");
 }

@@ -8,7 +8,8 @@
  *
  * A date is an int32 of days since 1970, an instant an int64 of microseconds, a decimal its text,
  * and a number with `narrow_bits` an int32 or a float.  A field's number is its type's `position`,
- * or else its place in the table or struct, from 1.
+ * or else its place in the table or struct, from 1.  The type system must not claim
+ *`has_list_nulls`.
  */
 #ifndef RIVET_PROTO_ROW_H
 #define RIVET_PROTO_ROW_H

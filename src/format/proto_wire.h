@@ -8,10 +8,9 @@
 #ifndef RIVET_PROTO_WIRE_H
 #define RIVET_PROTO_WIRE_H
 
-#include "lib/stringinfo.h"
 #include "port/pg_bitutils.h"
 
-#include "row/json_text.h"
+#include "base/buffer.h"
 
 #define PROTO_VARINT(number) ((uint32) (number) << 3)
 #define PROTO_FIXED64(number) ((uint32) (number) << 3 | 1)
@@ -59,13 +58,13 @@ proto_put_integer(char *at, int number, int64 value)
 static inline void
 proto_append_header(StringInfo out, int number, int length)
 {
-	json_advance(out, proto_put_header(json_room(out, PROTO_HEADER_ROOM), number, length));
+	buffer_advance(out, proto_put_header(buffer_room(out, PROTO_HEADER_ROOM), number, length));
 }
 
 static inline void
 proto_append_integer(StringInfo out, int number, int64 value)
 {
-	json_advance(out, proto_put_integer(json_room(out, PROTO_HEADER_ROOM), number, value));
+	buffer_advance(out, proto_put_integer(buffer_room(out, PROTO_HEADER_ROOM), number, value));
 }
 
 static inline void

@@ -135,7 +135,7 @@ write_escaped(char *out, const char *text, int length)
 void
 json_append_string(StringInfo out, Span text)
 {
-	char *end = json_room(out, LONGEST_ESCAPE * Min(text.length, PIECE) + 2 * BLOCK);
+	char *end = buffer_room(out, LONGEST_ESCAPE * Min(text.length, PIECE) + 2 * BLOCK);
 
 	*end++ = '"';
 	for (;;)
@@ -144,11 +144,11 @@ json_append_string(StringInfo out, Span text)
 		if (likely(text.length <= PIECE))
 			break;
 		text = (Span){text.data + PIECE, text.length - PIECE};
-		json_advance(out, end);
-		end = json_room(out, LONGEST_ESCAPE * PIECE + 2 * BLOCK);
+		buffer_advance(out, end);
+		end = buffer_room(out, LONGEST_ESCAPE * PIECE + 2 * BLOCK);
 	}
 	*end++ = '"';
-	json_advance(out, end);
+	buffer_advance(out, end);
 }
 
 static const ValueFault *
@@ -159,7 +159,7 @@ append_jsonb_number(StringInfo out, const char *numeric, const TypeSystem *syste
 	int length;
 
 	decimal_from_numeric(PointerGetDatum(numeric), &decimal);
-	start = json_room(out, decimal_room(&decimal));
+	start = buffer_room(out, decimal_room(&decimal));
 	length = (int) (decimal_print(start, &decimal) - start);
 	out->len += length;
 	return length <= DBL_DIG ? NULL : json_check_number((Span){start, length}, system);

@@ -5,40 +5,21 @@
 #ifndef RIVET_JSON_TEXT_H
 #define RIVET_JSON_TEXT_H
 
-#include "lib/stringinfo.h"
-
+#include "base/buffer.h"
 #include "row/logical.h"
 
-/*
- * Writing through a pointer is much faster than appendStringInfo().  json_room() returns the end of
- * the text, with room for `size` more bytes; json_advance() takes the new end.  Nothing here keeps
- * the StringInfo terminated.
- */
-static inline char *
-json_room(StringInfo out, int size)
-{
-	if (unlikely(size >= out->maxlen - out->len))
-		enlargeStringInfo(out, size);
-	return out->data + out->len;
-}
-
-static inline void
-json_advance(StringInfo out, const char *end)
-{
-	out->len = (int) (end - out->data);
-}
-
+/* Nothing here keeps the StringInfo terminated. */
 static inline void
 json_append_char(StringInfo out, char character)
 {
-	*json_room(out, 1) = character;
+	*buffer_room(out, 1) = character;
 	out->len++;
 }
 
 static inline void
 json_append_literal(StringInfo out, const char *text)
 {
-	json_advance(out, stpcpy(json_room(out, (int) strlen(text)), text));
+	buffer_advance(out, stpcpy(buffer_room(out, (int) strlen(text)), text));
 }
 
 /* Quotes and escapes text in any encoding that a server can have. */

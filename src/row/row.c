@@ -168,29 +168,23 @@ row_request_type(RowColumn *column, Oid typid)
 }
 
 static void
-append_key_value(StringInfo out, const RowColumn *column, Datum value)
+append_key_value(StringInfo out, const char *text)
 {
-	Oid output;
-	bool is_varlena;
-	char *text;
-	int length;
+	int length = pg_mbcliplen(text, (int) strlen(text), MAX_SHOWN_KEY_BYTES);
 
-	getTypeOutputInfo(column->typid, &output, &is_varlena);
-	text = OidOutputFunctionCall(output, value);
-	length = pg_mbcliplen(text, (int) strlen(text), MAX_SHOWN_KEY_BYTES);
 	appendBinaryStringInfo(out, text, length);
 	if (text[length] != '\0')
 		appendStringInfoString(out, "...");
 }
 
 char *
-row_describe(const RowSchema *schema, const Row *row)
+row_describe_texts(const RowSchema *schema, const char *const *keys, int64 number)
 {
 	StringInfoData names;
 	StringInfoData values;
 
 	if (schema->nkeys == 0)
-		return psprintf("number " INT64_FORMAT, row->number);
+		return psprintf("number " INT64_FORMAT, number);
 
 	initStringInfo(&names);
 	initStringInfo(&values);
@@ -201,12 +195,26 @@ row_describe(const RowSchema *schema, const Row *row)
 
 		appendStringInfo(&names, "%s%s", separator, schema->columns[key].name);
 		appendStringInfoString(&values, separator);
-		if (row->isnull[key])
-			appendStringInfoString(&values, "null");
-		else
-			append_key_value(&values, &schema->columns[key], row->values[key]);
+		append_key_value(&values, keys[i] != NULL ? keys[i] : "null");
 	}
 	return psprintf("(%s)=(%s)", names.data, values.data);
+}
+
+char *
+row_describe(const RowSchema *schema, const Row *row)
+{
+	const char **keys = palloc(sizeof(char *) * schema->nkeys);
+
+	for (int i = 0; i < schema->nkeys; i++)
+	{
+		int key = schema->keys[i];
+		Oid output;
+		bool is_varlena;
+
+		getTypeOutputInfo(schema->columns[key].typid, &output, &is_varlena);
+		keys[i] = row->isnull[key] ? NULL : OidOutputFunctionCall(output, row->values[key]);
+	}
+	return row_describe_texts(schema, keys, row->number);
 }
 
 /* Row values stay out of the primary message, which monitoring roles may see. */

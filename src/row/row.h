@@ -100,6 +100,9 @@ extern bool row_request_type(RowColumn *column, Oid typid);
 /* "(id, region)=(5, eu)", or "number 17" without a key.  Reads only the key's values. */
 extern char *row_describe(const RowSchema *schema, const Row *row);
 
+/* The same, from the text of each of the key's values, or NULL. */
+extern char *row_describe_texts(const RowSchema *schema, const char *const *keys, int64 number);
+
 /* For the widest value of a row that takes at least `size` bytes. */
 extern const ValueFault *row_size_fault(int64 size, const char *service, int limit);
 
