@@ -113,6 +113,17 @@ grpc_send(GrpcCall *call, const void *data, size_t size)
 	grpc_stream_resume(call);
 }
 
+int
+grpc_unsent(const GrpcCall *call)
+{
+	dlist_iter iter;
+	int count = 0;
+
+	dlist_foreach(iter, unconstify(dlist_head *, &call->outgoing))
+		count++;
+	return count;
+}
+
 void
 grpc_close_send(GrpcCall *call)
 {
@@ -142,7 +153,7 @@ grpc_receive(GrpcCall *call)
 		if (call->moved)
 			deadline = loop_now() + call->patience;
 		else if (!grpc_ready(call) && loop_now() >= deadline)
-			grpc_stream_time_out(call);
+			grpc_time_out(call, call->patience);
 	}
 	return grpc_inbox_take(call);
 }

@@ -131,6 +131,9 @@ extern GrpcCall *grpc_start_with(GrpcChannel *channel, const GrpcMethod *method,
  */
 extern void grpc_send(GrpcCall *call, const void *data, size_t size);
 
+/* How many queued messages have not wholly left, and so cannot have been answered. */
+extern int grpc_unsent(const GrpcCall *call);
+
 /* Tells the server that nothing follows the queued messages. */
 extern void grpc_close_send(GrpcCall *call);
 
@@ -142,6 +145,9 @@ extern GrpcMessage *grpc_receive(GrpcCall *call);
 
 /* Whether grpc_receive() would return without waiting. Does not turn the loop. */
 extern bool grpc_ready(const GrpcCall *call);
+
+/* Fails a running call as grpc_receive() does after a silence, of so many milliseconds. */
+extern void grpc_time_out(GrpcCall *call, int64 waited);
 
 extern void grpc_release(GrpcMessage *message);
 

@@ -490,11 +490,13 @@ grpc_stream_close(GrpcCall *call)
 
 /* The connection may be at fault, so the next call gets a new one. */
 void
-grpc_stream_time_out(GrpcCall *call)
+grpc_time_out(GrpcCall *call, int64 waited)
 {
+	if (call->connection == NULL)
+		return;
 	call->connection->retired = true;
 	call->failure_code = GRPC_UNAVAILABLE;
-	transfer_describe_silence(&call->failure, call->patience);
+	transfer_describe_silence(&call->failure, waited);
 	grpc_stream_close(call);
 }
 

@@ -92,7 +92,6 @@ extern void grpc_stream_open(GrpcCall *call, List *headers);
 extern void grpc_stream_resume(GrpcCall *call);
 extern void grpc_stream_consume(GrpcCall *call, size_t size);
 extern void grpc_stream_close(GrpcCall *call);
-extern void grpc_stream_time_out(GrpcCall *call);
 extern void grpc_connections_close(GrpcChannel *channel);
 
 /* grpc_inbox.c */

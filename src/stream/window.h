@@ -8,7 +8,7 @@
  * memory, and that all move whenever one is waited for.
  *
  *		for each row:
- *			... append it to window_pool_buffer(pool), as a length-delimited field 1 ...
+ *			... proto_encode_row() into window_pool_buffer(pool) ...
  *			window_pool_add_row(pool);
  *		window_pool_close(pool);
  *
@@ -20,6 +20,7 @@
 
 #include "lib/stringinfo.h"
 
+#include "format/proto_row.h"
 #include "net/grpc.h"
 
 /* With a worker's other needs, this stays under 64 MB. */
@@ -33,6 +34,7 @@ typedef struct WindowBatch
 {
 	int rows;
 	int64 first_row; /* how many rows its window took before these */
+	int64 ordinal;	 /* and how many the whole pool took */
 
 	/* Private. */
 	StringInfoData buffer;
@@ -169,7 +171,7 @@ extern bool window_narrow(Window *window);
 /* The oldest unacknowledged batch, or NULL. */
 extern const WindowBatch *window_oldest(const Window *window);
 
-/* One row of a batch, without its tag and length.  The index must be below batch->rows. */
-extern ProtobufCBinaryData window_batch_record(const WindowBatch *batch, int index);
+/* A batch's rows from the one at `index` on, for proto_describe_row(). */
+extern Span window_batch_rows(const WindowBatch *batch, int index);
 
 #endif
