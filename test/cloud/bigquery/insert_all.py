@@ -39,7 +39,7 @@ class RowFault:
 def insert_all(bigquery: "BigQuery", request: Request, **path: str) -> Reply:
     body = _read_request(request)
     table = bigquery.store.table(**path)
-    fields = _streaming_schema(bigquery, table)
+    fields = streaming_schema(bigquery, table)
 
     rows: dict[int, Row] = {}
     errors: dict[int, dict[str, str]] = {}
@@ -48,7 +48,7 @@ def insert_all(bigquery: "BigQuery", request: Request, **path: str) -> Reply:
             rows[index] = _read_entry(table, fields, entry, body.get("ignoreUnknownValues", False))
         except InvalidValueError as error:
             errors[index] = _row_error("invalid", str(error), error.location)
-    errors |= _scripted_errors(bigquery.row_faults, rows)
+    errors |= scripted_errors(bigquery.row_faults, rows)
 
     invalid = any(error["reason"] == "invalid" for error in errors.values())
     if invalid and not body.get("skipInvalidRows"):
@@ -84,7 +84,7 @@ def _read_request(request: Request) -> dict[str, Any]:
     return body
 
 
-def _streaming_schema(bigquery: "BigQuery", table: Table) -> list[Field]:
+def streaming_schema(bigquery: "BigQuery", table: Table) -> list[Field]:
     """The newest schema that has reached the streaming system."""
     require(table.resource["type"] == "TABLE", "Cannot add rows to a table of type VIEW.")
     horizon = time.monotonic() - bigquery.metadata_delay
@@ -99,12 +99,13 @@ def _read_entry(table: Table, fields: list[Field], entry: Row, ignore_unknown: b
     if len(entry.get("insertId") or "") > MAX_INSERT_ID:
         raise InvalidValueError("", f"The insertId is longer than {MAX_INSERT_ID} characters.")
     row = read_row(fields, entry.get("json"), ignore_unknown)
-    if partitioning := table.resource.get("timePartitioning", {}).get("field"):
-        _check_partition(row, partitioning)
+    check_partition(table, row)
     return row
 
 
-def _check_partition(row: Row, column: str) -> None:
+def check_partition(table: Table, row: Row) -> None:
+    if not (column := table.resource.get("timePartitioning", {}).get("field")):
+        return
     value = next(value for name, value in row.items() if name.lower() == column.lower())
     today = datetime.datetime.now(datetime.UTC).toordinal()
     if value is not None and not -3650 <= value.toordinal() - today <= 366:
@@ -115,7 +116,7 @@ def _check_partition(row: Row, column: str) -> None:
         )
 
 
-def _scripted_errors(faults: list[RowFault], rows: dict[int, Row]) -> dict[int, dict[str, str]]:
+def scripted_errors(faults: list[RowFault], rows: dict[int, Row]) -> dict[int, dict[str, str]]:
     errors = {}
     for fault in faults:
         if fault.fired < fault.times:

@@ -14,6 +14,7 @@ from ..uploads import Uploads
 from . import insert_all, jobs, resources
 from .schema import Field
 from .store import Store, Table
+from .write_service import StorageWrite
 
 
 class BigQuery(RestService, GoogleApi):
@@ -27,7 +28,8 @@ class BigQuery(RestService, GoogleApi):
 
     Calls are named "insertAll"; "datasets." or "tables." with "get", "insert", "patch" or "delete"; "jobs." with
     "insert", "get", "cancel", "query" or "getQueryResults"; and "upload." with "begin", "put" or "cancel".
-    `jobs` holds each job by its id, `uploads` the direct uploads, and `storage` is Cloud Storage.
+    `jobs` holds each job by its id, `uploads` the direct uploads, `storage` is Cloud Storage, and `write`
+    the Storage Write API.
     Settings, besides those of every Service:
 
     - `metadata_delay`: seconds until insertAll sees a new table (notFound) or a new column.
@@ -59,13 +61,16 @@ class BigQuery(RestService, GoogleApi):
         self.uploads = Uploads()
         self.storage = Storage(auth, tls)
         super().__init__([*resources.ROUTES, *insert_all.ROUTES, *jobs.ROUTES], tls)
+        self.write = StorageWrite(self)
 
     def stop(self) -> None:
         self.storage.stop()
+        self.write.stop()
         super().stop()
 
     def server_options(self) -> dict[str, str]:
-        return {"project_id": self.project, "storage_endpoint": self.storage.url} | super().server_options()
+        endpoints = {"storage_endpoint": self.storage.url, "write_endpoint": self.write.url}
+        return {"project_id": self.project} | endpoints | super().server_options()
 
     def table(self, dataset: str, table: str) -> Table:
         return self.store.table(self.project, dataset, table)
