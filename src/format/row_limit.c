@@ -20,8 +20,7 @@ row_limit(const RowPlan *plan, int max_size, int framing)
 const ValueFault *
 row_limit_fault(const RowLimit *limit, int size)
 {
-	return row_size_fault((int64) size + limit->max_size - limit->room, limit->service,
-						  limit->max_size);
+	return row_size_fault(Max(size, limit->max_size + 1), limit->service, limit->max_size);
 }
 
 /* Returns -1 if the columns fit, and otherwise the widest so far. */
