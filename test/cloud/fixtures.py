@@ -57,3 +57,10 @@ def make_spanner(start, google_auth, certificates):
 @pytest.fixture
 def spanner(make_spanner):
     return make_spanner()
+
+
+@pytest.fixture
+def zerobus(start, certificates):
+    from .zerobus import Zerobus  # As slow to import, for DuckDB and grpcio.
+
+    return start(Zerobus(certificates.trusted))

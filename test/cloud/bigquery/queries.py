@@ -1,8 +1,7 @@
 """Runs GoogleSQL: sqlglot parses it, and DuckDB evaluates each SELECT.
 
 Besides SELECT it knows transactions, TRUNCATE TABLE, DELETE ... WHERE TRUE, INSERT ... SELECT, ASSERT, LOAD DATA and
-ALTER COLUMN ... SET DATA TYPE. A value that DuckDB has no exact type for goes through it as a token, so it can be
-selected, grouped and compared for equality, and nothing more.
+ALTER COLUMN ... SET DATA TYPE.
 """
 
 import copy
@@ -16,6 +15,7 @@ import pyarrow
 import sqlglot
 from sqlglot import exp
 
+from ..engine import Engine, Row
 from ..faults import Fail
 from . import writes
 from .api import require
@@ -25,8 +25,6 @@ from .store import Table
 
 if TYPE_CHECKING:
     from .service import BigQuery
-
-Row = dict[str, Any]
 
 _ARROW_TYPES = {
     "BOOLEAN": pyarrow.bool_(),
@@ -41,7 +39,6 @@ _ARROW_TYPES = {
 _WIDENINGS = {"INTEGER": {"NUMERIC", "BIGNUMERIC", "FLOAT"}, "NUMERIC": {"BIGNUMERIC", "FLOAT"}}
 _NAME = r"(?:`(?:\\.|[^`\\])*`|\w+)"
 _TABLE = rf"{_NAME}(?:\.{_NAME})*"
-_TOKEN_PREFIX = "\uf8ffvalue "
 
 
 @dataclass
@@ -90,11 +87,14 @@ def _parse_fields(columns: str) -> list[Field]:
     return normalize_fields([_field_of(column) for column in _parse(f"CREATE TABLE t {columns}").this.expressions])
 
 
+def _arrow_type(column: Field) -> Any:
+    return _ARROW_TYPES.get(column["type"]) if column.get("mode") != "REPEATED" else None
+
+
 class _Script:
     def __init__(self, bigquery: "BigQuery") -> None:
         self.bigquery = bigquery
         self.saved: list[tuple[Table, list[Row]]] | None = None
-        self._tokens: dict[str, Any] = {}
 
     def run(self, sql: str) -> Result:
         for pattern, handler in [
@@ -174,36 +174,11 @@ class _Script:
     def _select(self, sql: str) -> Result:
         tree = _parse(sql)
         require(isinstance(tree, exp.Query), f"The stand-in does not know this statement: {sql:.60}")
-        with duckdb.connect(config={"threads": 1, "autoinstall_known_extensions": False}) as engine:
-            engine.sql("SET TimeZone = 'UTC'")
-            found = engine.sql(self._bind_tables(engine, tree).sql("duckdb")).to_arrow_table()
-        rows = [{name: self._tokens.get(value, value) for name, value in row.items()} for row in found.to_pylist()]
-        return Result(found.column_names, rows)
+        return Result(*Engine(self._relation).select(tree))
 
-    def _bind_tables(self, engine: Any, tree: Any) -> Any:
-        for node in list(tree.find_all(exp.Table)):
-            if not node.db:
-                continue
-            table, alias = self._table(node), node.alias or node.name
-            if table.resource["type"] == "VIEW":
-                require(table.resource["view"].get("useLegacySql") is False, "The view is in legacy SQL.")
-                inner = self._bind_tables(engine, _parse(table.resource["view"]["query"]))
-                node.replace(inner.subquery(exp.to_identifier(alias, quoted=True)))
-            else:
-                engine.register(f"t{id(table)}", self._to_arrow(table))
-                node.replace(exp.table_(f"t{id(table)}", alias=exp.to_identifier(alias, quoted=True)))
-        return tree
-
-    def _to_arrow(self, table: Table) -> Any:
-        columns = {}
-        for column in table.fields:
-            kind = _ARROW_TYPES.get(column["type"]) if column.get("mode") != "REPEATED" else None
-            values = table.column(column["name"])
-            columns[column["name"]] = pyarrow.array(values if kind else map(self._token, values), kind or "string")
-        return pyarrow.table(columns)
-
-    def _token(self, value: Any) -> str | None:
-        if value is None:
-            return None
-        self._tokens[_TOKEN_PREFIX + repr(value)] = value
-        return _TOKEN_PREFIX + repr(value)
+    def _relation(self, name: Any) -> Any:
+        table = self._table(name)
+        if table.resource["type"] == "VIEW":
+            require(table.resource["view"].get("useLegacySql") is False, "The view is in legacy SQL.")
+            return _parse(table.resource["view"]["query"])
+        return {column["name"]: (_arrow_type(column), table.column(column["name"])) for column in table.fields}
