@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include "common/base64.h"
 #include "lib/stringinfo.h"
 #include "mb/pg_wchar.h"
 #include "parser/scansup.h"
@@ -27,6 +28,16 @@ text_from_utf8(const char *utf8)
 {
 	/* SQL_ASCII keeps bytes as they come. */
 	return pg_any_to_server(utf8, (int) strlen(utf8), PG_UTF8);
+}
+
+char *
+text_base64(const void *data, size_t size)
+{
+	int capacity = pg_b64_enc_len((int) size);
+	char *text = palloc0(capacity + 1);
+
+	pg_b64_encode(data, (int) size, text, capacity);
+	return text;
 }
 
 char *

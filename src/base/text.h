@@ -12,6 +12,7 @@ extern const char *text_to_utf8(const char *text);
 extern const char *text_from_utf8(const char *utf8);
 
 extern char *text_trim(const char *text);
+extern char *text_base64(const void *data, size_t size);
 
 static inline bool
 text_is_plain_number(const char *text)

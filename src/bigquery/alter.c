@@ -14,7 +14,6 @@
 #include "bigquery/job.h"
 #include "bigquery/schema.h"
 #include "format/change_view.h"
-#include "row/drift.h"
 #include "row/evolve.h"
 
 static char *
@@ -26,18 +25,7 @@ quoted_name(const LogicalType *field)
 static const char *
 type_sql(const LogicalType *type)
 {
-	StringInfo fields;
-	ListCell *cell;
-
-	if (type->kind == LOGICAL_LIST)
-		return psprintf("ARRAY<%s>", type_sql(linitial(type->members)));
-	if (type->kind != LOGICAL_STRUCT)
-		return bigquery_types.type_name(type);
-	fields = makeStringInfo();
-	foreach(cell, type->members)
-		appendStringInfo(fields, "%s%s %s", fields->len > 0 ? ", " : "", quoted_name(lfirst(cell)),
-						 type_sql(lfirst(cell)));
-	return psprintf("STRUCT<%s>", fields->data);
+	return sql_type(&sql_dialect_bigquery, &bigquery_types, type);
 }
 
 /* NULL if there is nothing of that kind.  Only a widening can be spelt for a struct's field. */
@@ -183,17 +171,9 @@ widen_columns(BigQueryTable *table)
 void
 bigquery_alter(BigQueryTable *table)
 {
-	ListCell *cell;
-
 	refresh(table);
 	patch_fields(table);
 	widen_columns(table);
 	refresh(table);
-	foreach(cell, table->alterations)
-	{
-		const Alteration *alteration = lfirst(cell);
-
-		if (alteration->kind == ALTER_ADD)
-			drift_report_added(table->sink, table->name, alteration->name);
-	}
+	evolve_report(table->sink, table->name, table->alterations);
 }

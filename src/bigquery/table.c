@@ -154,11 +154,7 @@ choose_name(BigQueryTable *table, const Sink *sink)
 		ereport(ERROR, errcode(ERRCODE_NAME_TOO_LONG),
 				errmsg("\"table_id\" leaves no room for \"" CHANGES_SUFFIX "\""),
 				errhint("Choose a shorter one."));
-	if (table->marks_deletes && !is_log)
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("\"deletes\": \"mark\" has no effect in mode \"%s\"",
-					   sink_mode_names[sink->mode]),
-				errhint("Remove it, or use \"mode\": \"changes\"."));
+	change_view_check_deletes(table->marks_deletes, sink);
 }
 
 static void

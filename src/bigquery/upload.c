@@ -9,12 +9,12 @@
  */
 #include "postgres.h"
 
-#include "common/base64.h"
 #include "port/pg_bswap.h"
 #include "port/pg_crc32c.h"
 #include "utils/memutils.h"
 
 #include "base/compat.h"
+#include "base/text.h"
 #include "bigquery/client.h"
 #include "bigquery/upload.h"
 #include "net/loop.h"
@@ -314,13 +314,9 @@ upload_append(Upload *upload, const char *data, size_t size)
 static char *
 checksum_text(pg_crc32c crc)
 {
-	int length = pg_b64_enc_len(sizeof(crc));
-	char *text = palloc0(length + 1);
-
 	FIN_CRC32C(crc);
 	crc = pg_hton32(crc);
-	pg_b64_encode((const void *) &crc, sizeof(crc), text, length);
-	return text;
+	return text_base64(&crc, sizeof(crc));
 }
 
 UploadResult

@@ -25,15 +25,9 @@ static const json_t *
 fetch_own(const BigQueryTable *log, const char *name)
 {
 	const json_t *found = bigquery_table_fetch(log, log->given_id);
-	const char *query = query_of(found);
 
-	if (found != NULL && (query == NULL || !change_view_is_ours(query)))
-		ereport(ERROR, errcode(ERRCODE_DUPLICATE_TABLE),
-				query != NULL ? errmsg("\"%s\" is a view that rivet did not create", name)
-							  : errmsg("\"%s\" exists, and is not a view", name),
-				errdetail("Mode \"changes\" needs that name for its view of \"%s\".", log->name),
-				errhint("Choose another \"table_id\", or rename or drop what has the name.  To add "
-						"rows to a table, use \"mode\": \"append\"."));
+	if (found != NULL)
+		change_view_check_ours(query_of(found), name, log->name, "table_id");
 	return found;
 }
 

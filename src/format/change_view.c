@@ -12,7 +12,9 @@
 #include "format/change_view.h"
 #include "row/changes.h"
 
-#define SIGNATURE "-- Maintained by rivet"
+#define SIGNATURE "Maintained by rivet, which overwrites any edit."
+#define OPENING "-- " SIGNATURE "\nSELECT"
+#define INNER_OPENING "SELECT /* " SIGNATURE " Version %s. */\n "
 #define IS_DELETED_NAME "__is_deleted"
 #define OP CHANGES_OP_NAME
 #define POS CHANGES_POS_NAME
@@ -29,6 +31,12 @@ const SqlDialect sql_dialect_bigquery = {
 			[LOGICAL_STRUCT] = {"TO_JSON_STRING(", ")"},
 			[LOGICAL_GEOGRAPHY] = {"ST_ASBINARY(", ")"},
 		},
+};
+
+const SqlDialect sql_dialect_databricks = {
+	.escapes = {['`'] = "``"},
+	.key_forms = {[LOGICAL_JSON] = {"TO_JSON(", ")"}},
+	.drops_leading_comment = true,
 };
 
 char *
@@ -48,12 +56,43 @@ sql_quote_name(const SqlDialect *dialect, const char *name)
 	return quoted->data;
 }
 
+const char *
+sql_type(const SqlDialect *dialect, const TypeSystem *system, const LogicalType *type)
+{
+	StringInfo fields;
+	ListCell *cell;
+
+	if (type->kind == LOGICAL_LIST)
+		return psprintf("ARRAY<%s>", sql_type(dialect, system, linitial(type->members)));
+	if (type->kind != LOGICAL_STRUCT)
+		return system->type_name(type);
+	fields = makeStringInfo();
+	foreach(cell, type->members)
+	{
+		const LogicalType *field = lfirst(cell);
+
+		appendStringInfo(fields, "%s%s %s", fields->len > 0 ? ", " : "",
+						 sql_quote_name(dialect, field->name), sql_type(dialect, system, field));
+	}
+	return psprintf("STRUCT<%s>", fields->data);
+}
+
 bool
 change_view_marks_deletes(Config *config)
 {
 	static const char *const choices[] = {"omit", "mark", NULL};
 
 	return config_choice(config, "deletes", choices, 0) == 1;
+}
+
+void
+change_view_check_deletes(bool marks_deletes, const Sink *sink)
+{
+	if (marks_deletes && sink->mode != MODE_CHANGES)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("\"deletes\": \"mark\" has no effect in mode \"%s\"",
+					   sink_mode_names[sink->mode]),
+				errhint("Remove it, or use \"mode\": \"changes\"."));
 }
 
 static const LogicalType *
@@ -73,9 +112,28 @@ is_leading(const ChangeView *view, const LogicalType *field)
 	return false;
 }
 
+static const char *
+cast_of(const ChangeView *view, const LogicalType *field)
+{
+	for (int i = 0; view->casts != NULL && i < list_length(view->plan->table->members); i++)
+	{
+		if (list_nth(view->plan->table->members, i) == field)
+			return view->casts[i];
+	}
+	return NULL;
+}
+
+static char *
+column_sql(const ChangeView *view, const char *alias, const LogicalType *field, const char *cast)
+{
+	char *value = psprintf("%s.%s", alias, sql_quote_name(view->dialect, field->name));
+
+	return cast != NULL ? psprintf("CAST(%s AS %s)", value, cast) : value;
+}
+
 /* Those of the log, so that a column which the source has dropped keeps its earlier values. */
 static char *
-column_list(const ChangeView *view, const char *alias)
+column_list(const ChangeView *view, const char *alias, bool with_casts)
 {
 	StringInfo list = makeStringInfo();
 	ListCell *cell;
@@ -83,15 +141,19 @@ column_list(const ChangeView *view, const char *alias)
 	foreach(cell, view->plan->table->members)
 	{
 		const LogicalType *field = lfirst(cell);
+		const char *cast = with_casts ? cast_of(view, field) : NULL;
 
 		if (view->marks_deletes && pg_strcasecmp(field->name, IS_DELETED_NAME) == 0)
 			ereport(ERROR, errcode(ERRCODE_DUPLICATE_COLUMN),
 					errmsg("column \"%s\" has a name that \"deletes\": \"mark\" uses itself",
 						   field->name),
 					errhint("Give it another \"name\" in the sink's \"columns\"."));
-		if (!is_leading(view, field))
-			appendStringInfo(list, "%s%s.%s", list->len > 0 ? ", " : "", alias,
-							 sql_quote_name(view->dialect, field->name));
+		if (is_leading(view, field))
+			continue;
+		appendStringInfo(list, "%s%s", list->len > 0 ? ", " : "",
+						 column_sql(view, alias, field, cast));
+		if (cast != NULL)
+			appendStringInfo(list, " AS %s", sql_quote_name(view->dialect, field->name));
 	}
 	return list->data;
 }
@@ -106,7 +168,7 @@ key_list(const ChangeView *view)
 	for (int i = 0; i < schema->nkeys; i++)
 	{
 		const LogicalType *field = field_of(view, schema->keys[i]);
-		const char *value = psprintf("__log.%s", sql_quote_name(view->dialect, field->name));
+		const char *value = column_sql(view, "__log", field, cast_of(view, field));
 		const char *before = view->dialect->key_forms[field->kind].before;
 
 		appendStringInfoString(list, i > 0 ? ", " : "");
@@ -144,23 +206,35 @@ rows_in_force(const ChangeView *view)
 char *
 change_view_sql(const ChangeView *view)
 {
-	return psprintf(SIGNATURE ", which overwrites any edit.\n"
-							  "SELECT %s%s\n"
-							  "FROM (\n"
-							  "  SELECT __log." OP ", %s\n"
-							  "  FROM %s AS __log\n"
-							  "%s\n"
-							  "  QUALIFY ROW_NUMBER() OVER (PARTITION BY %s\n"
-							  "    ORDER BY __log." POS " DESC, __log." SEQ " DESC) = 1\n"
-							  ") AS __latest%s",
-					column_list(view, "__latest"),
-					view->marks_deletes ? ", __latest." OP " = 'delete' AS " IS_DELETED_NAME : "",
-					column_list(view, "__log"), view->log, rows_in_force(view), key_list(view),
-					view->marks_deletes ? "" : "\nWHERE __latest." OP " <> 'delete'");
+	return psprintf(
+		"%s %s%s\n"
+		"FROM (\n"
+		"  SELECT __log." OP ", %s\n"
+		"  FROM %s AS __log\n"
+		"%s\n"
+		"  QUALIFY ROW_NUMBER() OVER (PARTITION BY %s\n"
+		"    ORDER BY __log." POS " DESC, __log." SEQ " DESC) = 1\n"
+		") AS __latest%s",
+		view->dialect->drops_leading_comment ? psprintf(INNER_OPENING, view->version) : OPENING,
+		column_list(view, "__latest", true),
+		view->marks_deletes ? ", __latest." OP " = 'delete' AS " IS_DELETED_NAME : "",
+		column_list(view, "__log", false), view->log, rows_in_force(view), key_list(view),
+		view->marks_deletes ? "" : "\nWHERE __latest." OP " <> 'delete'");
 }
 
-bool
-change_view_is_ours(const char *sql)
+/* The signature must open the query, so that a view which embeds ours is not taken for it. */
+void
+change_view_check_ours(const char *found_sql, const char *name, const char *log, const char *key)
 {
-	return strncmp(sql, SIGNATURE, strlen(SIGNATURE)) == 0;
+	const char *signature = found_sql != NULL ? strstr(found_sql, SIGNATURE) : NULL;
+
+	if (signature != NULL && signature - found_sql <= (ptrdiff_t) strlen("SELECT /* "))
+		return;
+	ereport(ERROR, errcode(ERRCODE_DUPLICATE_TABLE),
+			found_sql != NULL ? errmsg("\"%s\" is a view that rivet did not create", name)
+							  : errmsg("\"%s\" exists, and is not a view", name),
+			errdetail("Mode \"changes\" needs that name for its view of \"%s\".", log),
+			errhint("Choose another \"%s\", or rename or drop what has the name.  To add "
+					"rows to a table, use \"mode\": \"append\".",
+					key));
 }

@@ -9,6 +9,7 @@
 
 #include "base/config.h"
 #include "row/plan.h"
+#include "row/sink.h"
 
 typedef struct SqlDialect
 {
@@ -21,6 +22,9 @@ typedef struct SqlDialect
 		const char *before;
 		const char *after;
 	} key_forms[LOGICAL_UNSUPPORTED + 1];
+
+	/* A view's text is kept from its first word on, so a comment must follow that. */
+	bool drops_leading_comment;
 } SqlDialect;
 
 typedef struct ChangeView
@@ -30,18 +34,37 @@ typedef struct ChangeView
 	const RowPlan *plan;
 	bool marks_deletes;
 	bool is_full; /* a "truncate" row completes the snapshot that has its __pos */
+
+	/* Optional: for each of the log's columns, the type that the view casts it to, or NULL. */
+	const char *const *casts;
+
+	/* For the comment, in a dialect that drops_leading_comment. */
+	const char *version;
 } ChangeView;
 
 extern const SqlDialect sql_dialect_bigquery;
+extern const SqlDialect sql_dialect_databricks;
 
 extern char *sql_quote_name(const SqlDialect *dialect, const char *name);
+
+/* A type as DDL writes it, with a struct's fields. */
+extern const char *sql_type(const SqlDialect *dialect, const TypeSystem *system,
+							const LogicalType *type);
 
 /* Reads the sink's "deletes". */
 extern bool change_view_marks_deletes(Config *config);
 
+/* Refuses "deletes": "mark" in a mode that has no view. */
+extern void change_view_check_deletes(bool marks_deletes, const Sink *sink);
+
 extern char *change_view_sql(const ChangeView *view);
 
-/* Whether change_view_sql() wrote the query, for whatever columns. */
-extern bool change_view_is_ours(const char *sql);
+/*
+ * For something that has the view's name, with the query `found_sql` or with none: refuses it
+ * unless change_view_sql() wrote that query, for whatever columns.  `key` is the sink's for the
+ * name.
+ */
+extern void change_view_check_ours(const char *found_sql, const char *name, const char *log,
+								   const char *key);
 
 #endif

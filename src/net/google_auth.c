@@ -8,16 +8,11 @@
 #include "base/text.h"
 #include "net/google_auth.h"
 #include "net/google_key.h"
-#include "net/json.h"
-#include "net/remote.h"
+#include "net/oauth.h"
 
 #define METADATA_HOST "metadata.google.internal"
 #define METADATA_PATH "/computeMetadata/v1/instance/service-accounts/default/token"
 #define GCLOUD_FILE "application_default_credentials.json"
-#define MAX_TOKEN_REPLY ((size_t) 256 * 1024)
-
-/* In seconds. A token is trusted no longer than this, whatever its issuer says. */
-#define MAX_LIFETIME 3600
 
 typedef enum AuthKind
 {
@@ -173,35 +168,12 @@ application_default_key(void)
 	return path != NULL && access(path, F_OK) == 0 ? google_key_read(path) : NULL;
 }
 
-static bool
-is_transient(const HttpReply *reply)
-{
-	static const char *const passing[] = {"internal_failure", "server_error",
-										  "temporarily_unavailable"};
-	const char *code = net_json_string(net_json_parse(reply->body, reply->size), "error");
-
-	for (size_t i = 0; code != NULL && i < lengthof(passing); i++)
-	{
-		if (strcmp(code, passing[i]) == 0)
-			return true;
-	}
-	return http_status_is_transient(reply);
-}
-
 /* The server's token_endpoint wins over the key's token_uri. */
 static HttpReply *
 ask_token_service(Server *server, const GoogleKey *key, bool early)
 {
 	char *path = "/token";
-	HttpRequest request = {
-		.service = "Google's token service",
-		.method = "POST",
-		.content_type = "application/x-www-form-urlencoded",
-		.body = google_key_grant(key),
-		.max_reply = MAX_TOKEN_REPLY,
-		.is_transient = is_transient,
-		.once = early,
-	};
+	HttpRequest request = oauth_request("Google's token service", google_key_grant(key), early);
 
 	if (server_option(server, "token_endpoint") != NULL)
 		request.endpoint = endpoint_of_server(server, "token_endpoint", NULL);
@@ -210,7 +182,6 @@ ask_token_service(Server *server, const GoogleKey *key, bool early)
 													server_option(server, "ca_file"), &path);
 	endpoint_require_private(request.endpoint);
 	request.path = path;
-	request.body_size = strlen(request.body);
 	return http_perform(&request);
 }
 
@@ -240,7 +211,7 @@ ask_metadata_server(bool early)
 		.method = "GET",
 		.path = METADATA_PATH,
 		.headers = list_make1(endpoint_header("metadata-flavor", "Google")),
-		.max_reply = MAX_TOKEN_REPLY,
+		.max_reply = OAUTH_MAX_REPLY,
 		.once = early,
 	});
 	flavor = http_reply_header(reply, "metadata-flavor");
@@ -264,42 +235,16 @@ refusal_hint(const GoogleKey *key, const char *reason)
 	return "Check that the key and its service account still exist and are enabled.";
 }
 
-/* Quotes only the fields for errors: the rest of a token service's reply may be secret. */
 static void
 report_refusal(const Server *server, const GoogleKey *key, const HttpReply *reply)
 {
-	const json_t *body = net_json_parse(reply->body, reply->size);
-	const json_t *error = json_object_get(body, "error");
-	const char *code =
-		json_is_object(error) ? net_json_string(error, "status") : json_string_value(error);
-	const char *reason =
-		remote_cstring(json_is_object(error) ? net_json_string(error, "message")
-											 : net_json_string(body, "error_description"));
-	bool passing = is_transient(reply);
+	OAuthRefusal refusal = oauth_refusal(key != NULL ? "token service" : "metadata server", reply);
 
-	ereport(
-		ERROR,
-		errcode(passing ? ERRCODE_CONNECTION_FAILURE : ERRCODE_INVALID_AUTHORIZATION_SPECIFICATION),
-		errmsg("could not get a Google access token for server \"%s\"", server->name),
-		errdetail("The %s answered HTTP %d%s", key != NULL ? "token service" : "metadata server",
-				  reply->status,
-				  code != NULL ? psprintf(", %s: %s", remote_cstring(code), reason) : "."),
-		errhint("%s", passing ? "Run the job again later." : refusal_hint(key, reason)));
-}
-
-static void
-read_token(const Server *server, const HttpReply *reply, Token *token)
-{
-	const json_t *body = net_json_parse(reply->body, reply->size);
-	double seconds = json_number_value(json_object_get(body, "expires_in"));
-
-	token->value = net_json_string(body, "access_token");
-	if (token->value == NULL || token->value[0] == '\0')
-		ereport(ERROR, errcode(ERRCODE_PROTOCOL_VIOLATION),
-				errmsg("could not get a Google access token for server \"%s\"", server->name),
-				errdetail("The reply is not a JSON object with an \"access_token\"."),
-				errhint("Check the server's token_endpoint, and any proxy on the way to it."));
-	token->lifetime = (int64) (1000 * (seconds > 0 ? Min(seconds, MAX_LIFETIME) : MAX_LIFETIME));
+	ereport(ERROR, errcode(refusal.sqlstate),
+			errmsg("could not get a Google access token for server \"%s\"", server->name),
+			errdetail_internal("%s", refusal.detail),
+			errhint("%s", oauth_is_transient(reply) ? "Run the job again later."
+													: refusal_hint(key, refusal.reason)));
 }
 
 static GoogleKey *
@@ -331,7 +276,11 @@ fetch_token(void *arg, bool early, Token *token)
 		return false;
 	if (reply->status != 200)
 		report_refusal(server, key, reply);
-	read_token(server, reply, token);
+	if (!oauth_read_token(reply, token))
+		ereport(ERROR, errcode(ERRCODE_PROTOCOL_VIOLATION),
+				errmsg("could not get a Google access token for server \"%s\"", server->name),
+				errdetail("The reply is not a JSON object with an \"access_token\"."),
+				errhint("Check the server's token_endpoint, and any proxy on the way to it."));
 
 	/* The environment is the machine's, so it goes only with the machine's identity. */
 	if (quota_project == NULL && kind == AUTH_APPLICATION_DEFAULT)

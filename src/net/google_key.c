@@ -6,10 +6,10 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "common/base64.h"
 #include "storage/fd.h"
 
 #include "base/compat.h"
+#include "base/text.h"
 #include "net/endpoint.h"
 #include "net/google_key.h"
 #include "net/json.h"
@@ -140,10 +140,8 @@ google_key_read(const char *path)
 static char *
 base64url(const void *data, size_t size)
 {
-	int capacity = pg_b64_enc_len((int) size);
-	char *text = palloc0(capacity + 1);
+	char *text = text_base64(data, size);
 
-	pg_b64_encode((const void *) data, (int) size, text, capacity);
 	text[strcspn(text, "=")] = '\0';
 	for (char *c = text; (c = strpbrk(c, "+/")) != NULL;)
 		*c = *c == '+' ? '-' : '_';

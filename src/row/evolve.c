@@ -90,6 +90,7 @@ stretch(LogicalType *field, const LogicalType *type, const TypeSystem *system)
 		if (field->kind == LOGICAL_DECIMAL && field->precision == digits + scale)
 			return FIT_HOLDS;
 		field->kind = LOGICAL_DECIMAL;
+		field->narrow_bits = 0;
 		field->precision = digits + scale;
 		field->scale = scale;
 		return digits <= system->max_integer_digits && scale <= system->max_scale &&
@@ -99,6 +100,12 @@ stretch(LogicalType *field, const LogicalType *type, const TypeSystem *system)
 	}
 	if (field->kind != type->kind)
 		return FIT_OTHER;
+	if (field->narrow_bits != 0 &&
+		(type->narrow_bits == 0 || type->narrow_bits > field->narrow_bits))
+	{
+		field->narrow_bits = type->narrow_bits;
+		return FIT_WIDENS;
+	}
 	if (field->max_length == 0 || (type->max_length > 0 && type->max_length <= field->max_length))
 		return FIT_HOLDS;
 	field->max_length = 0;
@@ -351,6 +358,20 @@ evolve_plan(Sink *sink, RowSchema *schema, const LogicalType *existing, const Ty
 		relax_log(&evolver, plan);
 	*alterations = evolver.alterations;
 	return plan;
+}
+
+void
+evolve_report(const Sink *sink, const char *target, List *alterations)
+{
+	ListCell *cell;
+
+	foreach(cell, alterations)
+	{
+		const Alteration *alteration = lfirst(cell);
+
+		if (alteration->kind == ALTER_ADD)
+			drift_report_added(sink, target, alteration->name);
+	}
 }
 
 RowPlan *

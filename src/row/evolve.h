@@ -30,8 +30,11 @@ typedef struct Alteration
 extern RowPlan *evolve_plan(Sink *sink, RowSchema *schema, const LogicalType *existing,
 							const TypeSystem *system, const char *target, List **alterations);
 
+/* Tells the user of the columns that the sink has added. */
+extern void evolve_report(const Sink *sink, const char *target, List *alterations);
+
 /*
- * The same for files, which each have their own columns.  If files of earlier runs will stay
+ * evolve_plan() for files, which each have their own columns.  If files of earlier runs will stay
  * beside the new ones, a column may change only in ways that let them be read together.
  */
 extern RowPlan *evolve_plan_files(Sink *sink, RowSchema *schema, const TypeSystem *system,

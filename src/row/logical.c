@@ -92,6 +92,18 @@ money_type(const TypeSystem *system)
 	return decimal_type(MONEY_DIGITS - scale, scale, system);
 }
 
+LogicalType *
+logical_exact_decimal(const DatumType *source, const TypeSystem *system)
+{
+	LogicalType *type = NULL;
+
+	if (source->form == DATUM_MONEY)
+		type = money_type(system);
+	else if (source->form == DATUM_NUMERIC && source->typmod >= VARHDRSZ)
+		type = numeric_type(source->typmod, system);
+	return type != NULL && type->kind == LOGICAL_DECIMAL ? type : NULL;
+}
+
 static LogicalType *type_at_depth(const DatumType *source, const TypeSystem *system, int depth);
 
 static LogicalType *
@@ -115,7 +127,7 @@ struct_type(const DatumType *source, const TypeSystem *system, int depth)
 }
 
 static LogicalType *
-type_at_depth(const DatumType *source, const TypeSystem *system, int depth)
+closest_type(const DatumType *source, const TypeSystem *system, int depth)
 {
 	static const LogicalKind kinds[DATUM_COMPOSITE + 1] = {
 		[DATUM_BOOL] = LOGICAL_BOOL,		  [DATUM_INT2] = LOGICAL_INT64,
@@ -149,6 +161,14 @@ type_at_depth(const DatumType *source, const TypeSystem *system, int depth)
 			StaticAssertStmt(LOGICAL_STRING == 0, "forms that are not listed are strings");
 			return logical_type(kinds[source->form]);
 	}
+}
+
+static LogicalType *
+type_at_depth(const DatumType *source, const TypeSystem *system, int depth)
+{
+	LogicalType *type = closest_type(source, system, depth);
+
+	return (system->kinds_as_string & 1 << type->kind) != 0 ? logical_type(LOGICAL_STRING) : type;
 }
 
 LogicalType *

@@ -61,7 +61,8 @@ typedef struct TypeSystem
 	int max_json_depth;
 	bool has_narrow_numbers; /* smallint, integer and real keep their widths */
 	bool keeps_json_text;	 /* and so every digit, and repeated keys */
-	bool has_list_nulls;	 /* a list can be NULL, and so can its elements */
+	int kinds_as_string; /* a bit for each kind that is a STRING unless the job or target differs */
+	bool has_list_nulls; /* a list can be NULL, and so can its elements */
 
 	/* All names are in UTF-8.  Two that fold to the same text are one name to the service. */
 	const char *(*field_name)(const char *source_name);
@@ -80,6 +81,10 @@ extern LogicalType *logical_type_for(const DatumType *source, const TypeSystem *
 
 /* The digits of a numeric on each side of its point.  Sets neither if it has no limits. */
 extern bool logical_numeric_limits(int32 typmod, int *integer_digits, int *scale);
+
+/* The decimal that holds every value of a numeric(p,s) or money, if the service has one; or NULL.
+ */
+extern LogicalType *logical_exact_decimal(const DatumType *source, const TypeSystem *system);
 
 /* The service's name for a column or an attribute, whose own name is in the server's encoding. */
 extern const char *logical_field_name(const char *source_name, const TypeSystem *system);

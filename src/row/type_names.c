@@ -19,21 +19,27 @@ static const struct
 	{"JSONB", "JSON"},	   {"TIMESTAMPTZ", "TIMESTAMP"},
 };
 
+static const NamedType *
+find_own(const NamedType *names, const char *name)
+{
+	while (names->name != NULL && pg_strcasecmp(names->name, name) != 0)
+		names++;
+	return names->name != NULL ? names : NULL;
+}
+
 LogicalType *
 type_names_find(const NamedType *names, const char *name)
 {
 	LogicalType *type = logical_type(LOGICAL_UNSUPPORTED);
+	const NamedType *found = find_own(names, name);
 
-	for (size_t i = 0; i < lengthof(synonyms); i++)
+	for (size_t i = 0; found == NULL && i < lengthof(synonyms); i++)
 	{
 		if (pg_strcasecmp(synonyms[i].synonym, name) == 0)
-			name = synonyms[i].name;
+			found = find_own(names, synonyms[i].name);
 	}
-	for (; names->name != NULL; names++)
-	{
-		if (pg_strcasecmp(names->name, name) == 0)
-			*type = names->type;
-	}
+	if (found != NULL)
+		*type = found->type;
 	return type;
 }
 
@@ -42,13 +48,15 @@ type_names_print(const NamedType *names, const TypeSystem *system, const Logical
 {
 	if (type->kind == LOGICAL_LIST)
 		return psprintf("ARRAY<%s>", type_names_print(names, system, linitial(type->members)));
-	if (type->kind == LOGICAL_DECIMAL && system->max_precision > 0)
-		return psprintf("NUMERIC(%d,%d)", type->precision, type->scale);
 	for (; names->name != NULL; names++)
 	{
 		const LogicalType *named = &names->type;
 
-		if (named->kind == type->kind && type->scale <= named->scale &&
+		if (named->kind != type->kind || named->narrow_bits != type->narrow_bits)
+			continue;
+		if (type->kind == LOGICAL_DECIMAL && system->max_precision > 0)
+			return psprintf("%s(%d,%d)", names->name, type->precision, type->scale);
+		if (type->scale <= named->scale &&
 			type->precision - type->scale <= named->precision - named->scale)
 			return names->name;
 	}
@@ -116,10 +124,13 @@ type_names_parse(const NamedType *names, const TypeSystem *system, const char *t
 	if (type->kind != LOGICAL_UNSUPPORTED && type->kind != LOGICAL_STRUCT)
 		return is_list ? logical_list_of(type) : type;
 
-	for (; names->name != NULL; names++)
+	for (const NamedType *named = names; named->name != NULL; named++)
 	{
-		if (names->type.kind != LOGICAL_STRUCT)
-			choices = lappend(choices, unconstify(char *, names->name));
+		const char *printed = type_names_print(names, system, &named->type);
+
+		if (named->type.kind != LOGICAL_STRUCT &&
+			strncmp(printed, named->name, strlen(named->name)) == 0)
+			choices = lappend(choices, unconstify(char *, named->name));
 	}
 	ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT),
 			errmsg("\"%s\" is not a %s type that column \"%s\" can be given", text, system->service,

@@ -4,6 +4,8 @@
  */
 #include "postgres.h"
 
+#include <math.h>
+
 #include "mb/pg_wchar.h"
 #include "utils/builtins.h"
 #include "utils/date.h"
@@ -392,7 +394,6 @@ find_reader(DatumForm form, LogicalKind kind, bool spelled)
 	return NULL;
 }
 
-/* A narrow number takes only types whose every value it holds. */
 static bool
 is_wide_enough(const DatumType *source, const LogicalType *type)
 {
@@ -400,6 +401,22 @@ is_wide_enough(const DatumType *source, const LogicalType *type)
 
 	return type->narrow_bits == 0 || ((forms & 1 << source->form) != 0 &&
 									  source->length * BITS_PER_BYTE <= type->narrow_bits);
+}
+
+static const ValueFault *
+read_narrowed(const ValuePlan *plan, Datum datum, Value *value)
+{
+	const LogicalType *type = plan->type;
+	const ValueFault *fault = find_reader(plan->source->form, type->kind, true)(plan, datum, value);
+	int64 limit = INT64CONST(1) << (type->narrow_bits - 1);
+
+	if (fault != NULL)
+		return fault;
+	if (type->kind == LOGICAL_INT64 ? value->integer >= -limit && value->integer < limit
+									: isnan(value->real) || (float) value->real == value->real)
+		return NULL;
+	return logical_fault(plan->system, ERRCODE_NUMERIC_VALUE_OUT_OF_RANGE, type->kind,
+						 "Type %s cannot hold the number exactly.", plan->system->type_name(type));
 }
 
 static Timestamp
@@ -414,8 +431,10 @@ value_plan(const DatumType *source, const LogicalType *type, const TypeSystem *s
 	ValueReader read = find_reader(source->form, type->kind, spelled);
 	ValuePlan *plan;
 
-	if (read == NULL || !is_wide_enough(source, type))
+	if (read == NULL)
 		return NULL;
+	if (!is_wide_enough(source, type))
+		read = read_narrowed;
 	plan = palloc(sizeof(ValuePlan));
 	*plan = (ValuePlan){
 		.read = read,

@@ -27,6 +27,9 @@ extern ZerobusClient *zerobus_client_create(Server *server);
 extern HttpReply *zerobus_call(const ZerobusClient *client, const char *method, const char *path,
 							   const json_t *body);
 
+/* The "error_code" of a failed reply, or "". */
+extern const char *zerobus_error_code(const HttpReply *reply);
+
 /* Raises 'could not <action> "<object>"' with Databricks' words, and a hint if it is a refusal. */
 pg_noreturn extern void zerobus_raise(const HttpReply *reply, const char *action,
 									  const char *object, const char *refusal_hint);

@@ -27,9 +27,11 @@ typedef struct ZerobusTable
 
 	/* What zerobus_table_ensure() has to do, and when it last changed the columns. */
 	MemoryContext context;
+	const char *id; /* Unity Catalog's; NULL while the table is missing */
 	bool is_new;
 	bool is_ensured;
-	List *statements;
+	List *alterations;
+	const char *view; /* its query, or NULL if there is to be none */
 	int64 altered_at;
 } ZerobusTable;
 
