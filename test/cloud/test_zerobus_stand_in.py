@@ -111,7 +111,10 @@ def test_tokens_need_the_secret_the_resource_and_the_exact_privileges(zerobus, c
     underscored = json.dumps(authorization_details(TABLE)).replace("USE ", "USE_")
     assert ask(details=underscored)["error"] == "invalid_authorization_details"
     workspace.denied.add(TABLE)
+    zerobus.sql(f"GRANT SELECT ON TABLE {TABLE} TO `{workspace.client_id}`")
     assert ask()["error"] == "invalid_authorization_details"
+    zerobus.sql(f"GRANT MODIFY ON TABLE {TABLE} TO `{workspace.client_id}`")
+    assert ask()["expires_in"] == 3600
 
 
 def test_each_token_serves_only_its_purpose_and_its_time(zerobus, connect, api):
@@ -161,6 +164,9 @@ def test_statements_are_pending_first_and_fail_with_200(zerobus, api):
         (f"ALTER TABLE {TABLE} ADD COLUMNS (ID INT)", "COLUMN_ALREADY_EXISTS"),
         (f"ALTER TABLE {TABLE} ADD COLUMNS (a INT NOT NULL)", "NOT NULL"),
         (f"ALTER TABLE {TABLE} ADD COLUMNS (a TIMESTAMP_NTZ)", "MANUAL_ENABLEMENT"),
+        (f"ALTER TABLE {TABLE} ADD COLUMNS (id.a INT)", "not a struct"),
+        (f"GRANT USE SCHEMA ON TABLE {TABLE} TO `someone`", "INVALID_PARAMETER_VALUE"),
+        ("GRANT USE CATALOG ON CATALOG `none` TO `someone`", "DOES_NOT_EXIST"),
         (f"CREATE OR REPLACE VIEW {TABLE} AS SELECT 1", "EXPECT_VIEW"),
         (f"CREATE VIEW main.default.u AS SELECT nothing FROM {TABLE}", "UNRESOLVED_COLUMN"),
         (f"CREATE VIEW main.default.u AS SELECT rank() OVER (PARTITION BY j ORDER BY id) FROM {TABLE}", "MISMATCH"),
@@ -181,6 +187,17 @@ def test_a_view_hides_the_duplicates_that_the_table_keeps(zerobus, connect):
     assert zerobus.sql("SELECT * FROM main.default.latest ORDER BY id") == [{"id": 1}, {"id": 2}]
     resource = zerobus.table("main.default.latest").resource()
     assert (resource["view_definition"], resource["comment"]) == (query, "mine")
+    zerobus.sql(f"ALTER VIEW main.default.latest AS SELECT max(id) AS top FROM {TABLE}")
+    assert zerobus.sql("SELECT * FROM main.default.latest") == [{"top": 2}]
+
+
+def test_a_new_field_of_a_struct_reads_null_in_earlier_rows(zerobus):
+    zerobus.sql(f"CREATE TABLE {TABLE} (s ARRAY<STRUCT<a: INT>>)")
+    table = zerobus.table(TABLE)
+    table.append([{"s": [{"a": 1}]}])
+    zerobus.sql(f"ALTER TABLE {TABLE} ADD COLUMNS (`s`.element.`b` DATE, t INT)")
+    assert table.types == {"s": "array<struct<a:int,b:date>>", "t": "int"}
+    assert table.rows == [{"s": [{"a": 1, "b": None}], "t": None}]
 
 
 def batch(offset, **payload):
@@ -327,6 +344,7 @@ def test_a_new_column_is_seen_late_and_harms_no_stream(zerobus, connect):
     assert connect().create(with_w).finish()[0] == "INVALID_ARGUMENT"
     zerobus.schema_delay = 0
     assert connect().create(with_w).send({"id": 2, "w": 5}).finish() == ("OK", [0])
+    zerobus.sql(f"ALTER TABLE {TABLE} ALTER COLUMN id DROP NOT NULL")
     assert client.send(3).finish() == ("OK", [1])
     assert zerobus.table(TABLE).column("w") == [None, 5, None]
 

@@ -38,9 +38,9 @@ class Table:
 
     @property
     def rows(self) -> list[Row]:
-        now, names = time.monotonic(), list(self.types)
+        now, row_type = time.monotonic(), Column(self.name, "struct", members=self.columns)
         visible = [rows for since, rows in self._batches if since <= now]
-        return [{name: row.get(name) for name in names} for rows in visible for row in rows]
+        return [row_type.complete(row) for rows in visible for row in rows]
 
     def column(self, name: str) -> list[Any]:
         return [row[name] for row in self.rows]
@@ -52,16 +52,14 @@ class Table:
     def append(self, rows: list[Row], delay: float = 0) -> None:
         self._batches.append((time.monotonic() + delay, rows))
 
-    def add_columns(self, columns: tuple[Column, ...]) -> None:
-        check_names(self.columns + columns)
-        self._schemas.append((time.monotonic(), self.columns + columns))
+    def set_columns(self, columns: tuple[Column, ...]) -> None:
+        check_names(columns)
+        self._schemas.append((time.monotonic(), columns))
 
     def replace_column(self, old: Column, new: Column | None) -> None:
         """A breaking change: the rows that are not yet visible never will be."""
         now = time.monotonic()
-        columns = tuple(filter(None, (new if column is old else column for column in self.columns)))
-        check_names(columns)
-        self._schemas.append((now, columns))
+        self.set_columns(tuple(filter(None, (new if column is old else column for column in self.columns))))
         self.fallback += [row for since, rows in self._batches if since > now for row in rows]
         self._batches = [(since, rows) for since, rows in self._batches if since <= now]
         for _, rows in self._batches:
@@ -89,9 +87,13 @@ class Table:
 
 
 class Catalog:
-    """Names are qualified and in lower case. At first there is one schema, main.default."""
+    """Names are qualified and in lower case. At first there is one schema, main.default.
+
+    `grants` holds a (privilege, name, principal) for all that GRANT has given.
+    """
 
     def __init__(self) -> None:
         self.catalogs = {"main"}
         self.schemas = {"main.default"}
         self.tables: dict[str, Table] = {}
+        self.grants: set[tuple[str, str, str]] = set()

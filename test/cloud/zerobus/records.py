@@ -31,10 +31,12 @@ class RecordReader:
             _require(len(self.proto.field) <= _MAX_COLUMNS, f"more than {_MAX_COLUMNS} columns")
             self._decoder = Decoder(self.proto)
             self._convert = _struct(self._decoder.descriptor, columns)
+            _check_required(self._decoder.descriptor, columns)
         except (DecodeError, ValueError) as error:
             raise Fail("INVALID_ARGUMENT", f"Schema validation failed: {error}") from error
 
     def fits(self, columns: tuple[Column, ...]) -> bool:
+        """Whether an open stream can go on after the table has changed."""
         try:
             _struct(self._decoder.descriptor, columns)
         except ValueError:
@@ -51,6 +53,17 @@ class RecordReader:
 def _require(condition: object, message: str) -> None:
     if not condition:
         raise ValueError(message)
+
+
+def _check_required(message: Any, columns: tuple[Column, ...]) -> None:
+    for column in columns:
+        if field := message.fields_by_name.get(column.name):
+            _require(
+                not (field.is_required and column.nullable), f"'{column.name}' is nullable, and its field required"
+            )
+            inner = column.members[0] if column.kind == "array" else column
+            if inner.kind == "struct":
+                _check_required(field.message_type, inner.members)
 
 
 def _struct(message: Any, columns: tuple[Column, ...]) -> Convert:
@@ -72,7 +85,7 @@ def _field(field: Any, column: Column) -> Convert:
     if shape == "array":
         element = _single(field, column.members[0])
         return lambda items: list(map(element, items))
-    _require(field.is_required != column.nullable, f"the label of '{column.name}' differs from its nullability")
+    _require(field.is_required or column.nullable, f"'{column.name}' is NOT NULL, and its field is optional")
     return _single(field, column)
 
 

@@ -112,7 +112,7 @@ class Zerobus(RpcService):
             raise Fail("UNAUTHENTICATED", "The token is not valid for Zerobus.")
         if TABLE_HEADER not in request.headers:
             raise Fail("INVALID_ARGUMENT", f"The header {TABLE_HEADER} is required.")
-        if token.table != request.headers[TABLE_HEADER].lower() or token.table in self.workspace.denied:
+        if token.table != request.headers[TABLE_HEADER].lower() or not self.workspace.allows(token.table, "MODIFY"):
             raise Fail("PERMISSION_DENIED", "The token does not grant access to this table.")
 
     def _ingest(self, call: Call) -> None:

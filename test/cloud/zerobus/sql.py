@@ -1,7 +1,7 @@
 """Runs Databricks SQL: sqlglot parses it, and DuckDB evaluates each SELECT.
 
-It knows CREATE CATALOG, SCHEMA, TABLE and VIEW, DROP TABLE and VIEW, and ALTER TABLE with ADD COLUMNS, DROP COLUMN,
-RENAME COLUMN, ALTER COLUMN and SET TBLPROPERTIES.
+It knows CREATE CATALOG, SCHEMA, TABLE and VIEW, DROP TABLE and VIEW, GRANT, ALTER VIEW ... AS, and ALTER TABLE with
+ADD COLUMNS (in structs too), DROP COLUMN, RENAME COLUMN, ALTER COLUMN and SET TBLPROPERTIES.
 """
 
 import re
@@ -20,11 +20,16 @@ from .types import Column, check_names, parse_column, parse_type, require
 _DIALECT = "databricks"
 # CREATE TABLE turns these on by itself, and ALTER TABLE does not.
 _FEATURES = {"timestamp_ntz": "delta.feature.timestampNtz", "variant": "delta.feature.variantType"}
+_PRIVILEGES = {"CATALOG": {"USE CATALOG"}, "SCHEMA": {"USE SCHEMA", "CREATE TABLE"}, "TABLE": {"SELECT", "MODIFY"}}
 
 
 def run(catalog: Catalog, sql: str) -> list[Row]:
     """Run one statement, or raise Fail."""
     try:
+        # sqlglot cannot parse a grant on a catalog.
+        if grant := re.fullmatch(r"\s*GRANT ([A-Z, ]+) ON (CATALOG|SCHEMA|TABLE) (\S+) TO `([^`]+)`;?\s*", sql):
+            _grant(catalog, *grant.groups())
+            return []
         statements = sqlglot.parse(sql, _DIALECT)
         require(len(statements) == 1, "PARSE_SYNTAX_ERROR", "A request holds one statement.")
         match tree := statements[0]:
@@ -37,6 +42,12 @@ def run(catalog: Catalog, sql: str) -> list[Row]:
             case exp.Alter(kind="TABLE"):
                 for action in tree.actions:
                     _alter(_find(catalog, tree.this), action)
+            case exp.Alter(kind="VIEW") if isinstance(tree.actions[0], exp.Query):
+                view = _find(catalog, tree.this)
+                require(view.view_definition, "EXPECT_VIEW_NOT_TABLE", f"{view.name} is not a view.")
+                changed = _new_view(catalog, view.name, tree.actions[0], sql)
+                view.view_definition = changed.view_definition
+                view.set_columns(changed.columns)
             case exp.Drop(kind="TABLE" | "VIEW"):
                 (name,) = tree.args["tables"]
                 if _name(name) in catalog.tables or not tree.args.get("exists"):
@@ -92,7 +103,7 @@ def _create(catalog: Catalog, tree: Any, sql: str) -> None:
         is_alike = bool(old.view_definition) == (tree.kind == "VIEW")
         require(is_alike, "EXPECT_VIEW_NOT_TABLE", f"{name} is not a {tree.kind.lower()}.")
 
-    table = _new_view(catalog, name, tree, sql) if tree.kind == "VIEW" else _new_table(name, tree)
+    table = _new_view(catalog, name, tree.expression, sql) if tree.kind == "VIEW" else _new_table(name, tree)
     check_names(table.columns)
     _set_properties(table, tree)
     catalog.tables[name] = table
@@ -105,19 +116,28 @@ def _new_table(name: str, tree: Any) -> Table:
     return table
 
 
-def _new_view(catalog: Catalog, name: str, tree: Any, sql: str) -> Table:
-    require(isinstance(tree.expression, exp.Query), "PARSE_SYNTAX_ERROR", "A view needs a query.")
-    tables = [_find(catalog, node) for node in tree.expression.find_all(exp.Table) if node.db]
+def _new_view(catalog: Catalog, name: str, query: Any, sql: str) -> Table:
+    require(isinstance(query, exp.Query), "PARSE_SYNTAX_ERROR", "A view needs a query.")
+    tables = [_find(catalog, node) for node in query.find_all(exp.Table) if node.db]
     known = {column.name: column for table in tables for column in table.columns}
-    for window in tree.expression.find_all(exp.Window):
+    for window in query.find_all(exp.Window):
         for key in window.args.get("partition_by") or []:
             kinds = known[key.name].kinds() if isinstance(key, exp.Column) and key.name in known else set()
             require(not kinds & {"map", "variant"}, "DATATYPE_MISMATCH", f"Cannot partition by {key}.")
-    names, _ = _select(catalog, tree.expression.copy())
+    names, _ = _select(catalog, query.copy())
     # Spark keeps the text from the query's first token on, so a comment before that is lost.
     tokens = sqlglot.tokenize(sql, _DIALECT)
     start = next(tokens[i + 1].start for i, token in enumerate(tokens) if token.token_type == sqlglot.TokenType.ALIAS)
     return Table(name, tuple(known.get(column, Column(column, "string")) for column in names), sql[start:])
+
+
+def _grant(catalog: Catalog, listed: str, kind: str, securable: str, principal: str) -> None:
+    privileges = set(listed.split(", "))
+    require(privileges <= _PRIVILEGES[kind], "INVALID_PARAMETER_VALUE", f"Not all apply to a {kind}.")
+    name = _name(exp.to_table(securable, dialect=_DIALECT), list(_PRIVILEGES).index(kind) + 1)
+    exists = name in {*catalog.catalogs, *catalog.schemas, *catalog.tables}
+    require(exists, f"{kind}_DOES_NOT_EXIST", f"{name} does not exist.")
+    catalog.grants |= {(privilege, name, principal) for privilege in privileges}
 
 
 def _features(columns: tuple[Column, ...]) -> set[str]:
@@ -158,7 +178,11 @@ def _alter(table: Table, action: Any) -> None:
             table.replace_column(old, parse_type(old.name, action.args["dtype"], old.nullable))
         case exp.AlterColumn() if action.args.get("allow_null") is not None:
             old = _column(table, action.name)
-            table.replace_column(old, replace(old, nullable=action.args["allow_null"]))
+            new = replace(old, nullable=action.args["allow_null"])
+            if new.nullable:
+                table.set_columns(tuple(new if column is old else column for column in table.columns))
+            else:
+                table.replace_column(old, new)
         case _:
             require(False, "PARSE_SYNTAX_ERROR", f"The stand-in does not know this action: {action}")
 
@@ -170,4 +194,20 @@ def _add_columns(table: Table, definitions: list[Any]) -> None:
     enabled = {name.removesuffix("-preview") for name, value in table.properties.items() if value == "supported"}
     missing = _features(columns) - enabled
     require(not missing, "DELTA_FEATURES_REQUIRE_MANUAL_ENABLEMENT", f"Set {sorted(missing)} to 'supported' first.")
-    table.add_columns(columns)
+    row = Column(table.name, "struct", members=table.columns)
+    for definition, column in zip(definitions, columns, strict=True):
+        path = [part.name for part in definition.this.find_all(exp.Identifier, bfs=False)]
+        row = _with_member(row, path[:-1], column)
+    table.set_columns(row.members)
+
+
+def _with_member(parent: Column, path: list[str], new: Column) -> Column:
+    if not path:
+        require(parent.kind == "struct", "INVALID_FIELD_NAME", f"`{parent.name}` is not a struct.")
+        check_names((*parent.members, new))
+        return replace(parent, members=(*parent.members, new))
+    names = ["element"] if parent.kind == "array" else [member.name.lower() for member in parent.members]
+    require(path[0].lower() in names, "FIELD_NOT_FOUND", f"`{parent.name}` has no field `{path[0]}`.")
+    members, index = list(parent.members), names.index(path[0].lower())
+    members[index] = _with_member(members[index], path[1:], new)
+    return replace(parent, members=tuple(members))

@@ -71,6 +71,14 @@ class Column:
     def kinds(self) -> set[str]:
         return {self.kind}.union(*(member.kinds() for member in self.members))
 
+    def complete(self, value: Any) -> Any:
+        """A stored value as it reads now: with NULL for the fields that were added since."""
+        if value is None or self.kind not in ("struct", "array"):
+            return value
+        if self.kind == "array":
+            return [self.members[0].complete(element) for element in value]
+        return {member.name: member.complete(value.get(member.name)) for member in self.members}
+
     def resource(self, position: int) -> dict[str, Any]:
         return {
             "name": self.name,
@@ -116,7 +124,7 @@ def parse_column(definition: Any) -> Column:
     is_typed = isinstance(definition, exp.ColumnDef) and definition.kind
     require(is_typed, "PARSE_SYNTAX_ERROR", f"Not a column with a type: {definition}")
     nullable = not any(isinstance(rule.kind, exp.NotNullColumnConstraint) for rule in definition.constraints)
-    return parse_type(definition.name, definition.kind, nullable)
+    return parse_type(definition.this.name, definition.kind, nullable)
 
 
 def parse_type(name: str, parsed: Any, nullable: bool = True) -> Column:

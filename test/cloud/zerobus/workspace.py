@@ -56,7 +56,7 @@ class Workspace(RestService):
     - `token_lifetime`: seconds that new tokens last.
     - `refused_early`: tokens are refused this many seconds before they expire.
     - `refuse_tokens`: every token is refused, new ones too.
-    - `denied`: names of tables on which the client has no grants.
+    - `denied`: names of tables on which the client has no rights until a GRANT gives it SELECT, or also MODIFY.
     - `pending_polls`: replies that call a statement unfinished, the first included. With ALWAYS it never runs.
     - `refuse_statement(sql)`: returns a message to make that statement FAILED.
 
@@ -100,6 +100,10 @@ class Workspace(RestService):
     def secrets(self) -> list[str]:
         """All that must never leak."""
         return [self.client_secret, self._basic_credentials(), *self.tokens]
+
+    def allows(self, table: str, *privileges: str) -> bool:
+        needed = {(privilege, table, self.client_id) for privilege in privileges}
+        return table not in self.denied or needed <= self.catalog.grants
 
     def valid_token(self, request: Request) -> Token | None:
         scheme, _, text = request.headers.get("authorization", "").partition(" ")
@@ -145,7 +149,8 @@ class Workspace(RestService):
             table = str(details[2]["object_full_path"])
         except (ValueError, LookupError, TypeError) as error:
             raise Fail(400, "The authorization details are malformed.", "invalid_request") from error
-        if details != authorization_details(table) or table.lower() not in self.catalog.tables.keys() - self.denied:
+        is_granted = table.lower() in self.catalog.tables and self.allows(table.lower(), "SELECT", "MODIFY")
+        if details != authorization_details(table) or not is_granted:
             raise Fail(401, "User is not authorized to the requested authorizations", "invalid_authorization_details")
         return table.lower()
 
@@ -160,7 +165,7 @@ class Workspace(RestService):
         ]:
             if path not in existing:
                 raise Fail(404, f"{kind} '{path}' does not exist.", f"{kind.upper()}_DOES_NOT_EXIST")
-        if name in self.denied:
+        if not self.allows(name, "SELECT"):
             raise Fail(403, f"User does not have SELECT on Table '{name}'.")
         return Reply(self.catalog.tables[name].resource())
 
