@@ -6,10 +6,7 @@
  */
 #include "postgres.h"
 
-#include "access/xlog.h"
-#include "common/hashfn.h"
-#include "miscadmin.h"
-
+#include "bigquery/landing.h"
 #include "bigquery/load.h"
 #include "bigquery/load_commit.h"
 #include "bigquery/load_uris.h"
@@ -183,21 +180,6 @@ load_sink_commit(Sink *sink, const char *intent, ErrorData **failure)
 	return load_commit(load, self->table, sink, intent, failure);
 }
 
-/*
- * The same in each run, so that one also deletes what an earlier one left; and unlike that of any
- * job that can run at the same time.
- */
-static char *
-file_prefix(const Sink *sink, const Server *server)
-{
-	char *route = psprintf("%u/%s/%s", MyDatabaseId, sink->target, sink->job);
-	uint64 hash = hash_bytes_extended((unsigned char *) route, (int) strlen(route), 0);
-
-	return storage_staging_uri(server, psprintf("rivet_%016llx%016llx_",
-												(unsigned long long) GetSystemIdentifier(),
-												(unsigned long long) hash));
-}
-
 static void
 open_encoder(LoadSink *self)
 {
@@ -224,7 +206,8 @@ load_open(Sink *sink, RowSchema *schema)
 	if (sink->mode == MODE_REPLACE)
 		bigquery_swap_check_target(table, sink);
 
-	self->prefix = sink->uris == NIL ? file_prefix(sink, table->server) : NULL;
+	if (sink->uris == NIL)
+		self->prefix = storage_staging_uri(table->server, landing_litter_prefix(sink));
 	if (self->prefix != NULL)
 		self->storage = storage_create(table->server);
 	self->load = palloc(sizeof(Load));

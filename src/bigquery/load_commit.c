@@ -5,39 +5,19 @@
  * One job changes the table, and its id is in the intent.  That is the load itself, if one job can
  * add all rows.  Otherwise the files are loaded into a staging table and counted, and the job is
  * the swap.
- *
- * Only the process that prepared an intent submits its job, and only once the intent is stored.  A
- * later process awaits that job or, if there is none, uses its id up.  Either then cleans up.
  */
 #include "postgres.h"
 
 #include "base/attempt.h"
 #include "base/text.h"
+#include "bigquery/landing.h"
 #include "bigquery/load_commit.h"
 #include "bigquery/storage.h"
 #include "bigquery/swap.h"
 #include "net/retry.h"
 #include "row/state.h"
 
-#define INTENT_JOB "job"
-#define INTENT_LOCATION "location"
-#define INTENT_TABLE "table"
-#define INTENT_ROWS "rows"
-#define INTENT_STAGING "staging"
 #define INTENT_LITTER "litter"
-
-static BigQueryJob
-new_job(const BigQueryTable *table, const char *op)
-{
-	return (BigQueryJob){
-		.client = table->client,
-		.id = bigquery_job_new_id(),
-		.location = bigquery_table_location(table),
-		.target = table->name,
-		.labels = bigquery_job_labels(table->sink->job, op, table->id),
-		.is_new = true,
-	};
-}
 
 static void
 choose_route(Load *load, bool fits_one_job)
@@ -45,7 +25,7 @@ choose_route(Load *load, bool fits_one_job)
 	bigquery_table_ensure(load->table);
 	if (load->replaces || !fits_one_job)
 		load->staging = bigquery_staging_id();
-	load->job = new_job(load->table, load->staging != NULL ? "swap" : "load");
+	load->job = landing_new_job(load->table, load->staging != NULL ? "swap" : "load");
 }
 
 /* An upload names its table at the start, so rows that may yet prove too wide are staged. */
@@ -54,7 +34,7 @@ load_start_direct_upload(Load *load, bool has_all_rows)
 {
 	choose_route(load, has_all_rows ? partitions_split(load->partitions) == NIL
 									: load->partitions == NULL);
-	load->direct_job = load->staging != NULL ? new_job(load->table, "load") : load->job;
+	load->direct_job = load->staging != NULL ? landing_new_job(load->table, "load") : load->job;
 	load->direct = bigquery_job_start_upload(
 		&load->direct_job,
 		load_format_job(load->format, load->table,
@@ -65,19 +45,12 @@ load_start_direct_upload(Load *load, bool has_all_rows)
 char *
 load_prepare(Load *load)
 {
-	char *intent;
-
 	if (load->direct == NULL)
 		choose_route(load, partitions_split(load->partitions) == NIL &&
 							   list_length(load_format_group(load->format, load->uris)) == 1);
 
-	intent = state_put(NULL, INTENT_JOB, load->job.id);
-	intent = state_put(intent, INTENT_LOCATION, load->job.location);
-	intent = state_put(intent, INTENT_TABLE, load->table->id);
-	intent = state_put(intent, INTENT_ROWS, psprintf(INT64_FORMAT, load->rows));
-	intent = state_put(intent, INTENT_STAGING, load->staging);
-	return state_put(intent, INTENT_LITTER,
-					 load->litter != NULL ? text_from_utf8(load->litter) : NULL);
+	return state_put(landing_intent(load->table, &load->job, load->rows, load->staging),
+					 INTENT_LITTER, load->litter != NULL ? text_from_utf8(load->litter) : NULL);
 }
 
 /* Files in a bucket are still there after a job that failed by chance. */
@@ -90,7 +63,7 @@ stage_group(const Load *load, List *uris)
 
 	do
 	{
-		BigQueryJob job = new_job(load->table, "load");
+		BigQueryJob job = landing_new_job(load->table, "load");
 
 		outcome = bigquery_job_run(&job, configuration);
 	} while (outcome.failure != NULL && outcome.transient && retry_sleep(&retry, 0));
@@ -106,17 +79,6 @@ add_staged_rows(int64 sum, JobOutcome outcome)
 	return sum < 0 || outcome.rows < 0 ? -1 : sum + outcome.rows;
 }
 
-static int64
-count_staged_rows(const Load *load)
-{
-	BigQueryJob job = new_job(load->table, "count");
-	List *rows = bigquery_job_query(
-		&job, psprintf("SELECT COUNT(*) FROM %s", bigquery_table_sql(load->table, load->staging)));
-	const char *count = rows != NIL && linitial(rows) != NIL ? linitial(linitial(rows)) : NULL;
-
-	return count != NULL ? strtoi64(count, NULL, 10) : -1;
-}
-
 static void
 fill_staging_table(Load *load)
 {
@@ -130,7 +92,7 @@ fill_staging_table(Load *load)
 		landed = add_staged_rows(landed, stage_group(load, lfirst(cell)));
 
 	if (landed < 0)
-		landed = count_staged_rows(load);
+		landed = landing_count_staged_rows(load->table, load->staging);
 	if (load->rows >= 0)
 		bigquery_swap_check_count(load->table, load->rows, landed);
 	load->rows = landed;
@@ -175,91 +137,26 @@ submit(Load *load)
 											: bigquery_job_finish_upload(&load->job, load->direct);
 }
 
-static JobOutcome
-settle(BigQueryTable *table, const Sink *sink, const char *intent)
-{
-	BigQueryJob job = {
-		.id = state_get(intent, INTENT_JOB),
-		.location = state_get(intent, INTENT_LOCATION),
-		.target = sink->target,
-		.labels = bigquery_job_labels(sink->job, "settle", state_get(intent, INTENT_TABLE)),
-	};
-
-	bigquery_table_connect(table);
-	job.client = table->client;
-	return bigquery_job_settle(&job);
-}
-
-typedef struct Leftovers
-{
-	const BigQueryTable *table;
-	const char *intent;
-} Leftovers;
-
 static void
-drop_staging_table(void *argument)
+delete_litter(const BigQueryTable *table, const char *pattern)
 {
-	const Leftovers *leftovers = argument;
-	const char *staging = state_get(leftovers->intent, INTENT_STAGING);
-
-	if (staging != NULL)
-		bigquery_staging_drop(leftovers->table, staging);
-}
-
-static void
-delete_litter(void *argument)
-{
-	const Leftovers *leftovers = argument;
-	const char *pattern = state_get(leftovers->intent, INTENT_LITTER);
-	Storage *storage;
+	Storage *storage = storage_create(table->server);
 	ListCell *cell;
 
-	if (pattern == NULL)
-		return;
-	storage = storage_create(leftovers->table->server);
 	foreach(cell, storage_list(storage, text_to_utf8(pattern)))
 		storage_delete(storage, lfirst(cell));
-}
-
-/* The outcome is known, so nothing here may stand in the way of recording it. */
-static void
-clean_up(void (*step)(void *), const BigQueryTable *table, const char *intent)
-{
-	ErrorData *error = attempt_call(step, &(Leftovers){table, intent});
-
-	if (error != NULL)
-	{
-		error->elevel = WARNING;
-		ThrowErrorData(error);
-	}
-}
-
-/*
- * A load straight into the table is counted only when its rows are there to stay.  Should some be
- * missing, repeating the others is the lesser harm.
- */
-static ErrorData *
-count_landed_rows(const Sink *sink, int64 sent, int64 reported)
-{
-	run_totals.rows_landed += Max(reported >= 0 ? reported : sent, 0);
-	if (sent < 0 || reported < 0 || reported == sent)
-		return NULL;
-	return bigquery_count_failure(sink->target, sent, reported,
-								  "Those stay in the table, and all will be sent again.");
 }
 
 bool
 load_commit(Load *load, BigQueryTable *table, const Sink *sink, const char *intent,
 			ErrorData **failure)
 {
-	JobOutcome outcome = load != NULL ? submit(load) : settle(table, sink, intent);
-	int64 rows = load != NULL ? load->rows : strtoi64(state_get(intent, INTENT_ROWS), NULL, 10);
-	bool was_staged = state_get(intent, INTENT_STAGING) != NULL;
+	JobOutcome outcome = load != NULL ? submit(load) : landing_settle(table, sink, intent);
+	int64 rows = load != NULL ? load->rows : landing_intended_rows(intent);
+	const char *litter = state_get(intent, INTENT_LITTER);
 
-	clean_up(drop_staging_table, table, intent);
-	clean_up(delete_litter, table, intent);
-	*failure = outcome.failure;
-	if (*failure == NULL)
-		*failure = count_landed_rows(sink, rows, was_staged ? -1 : outcome.rows);
+	if (litter != NULL)
+		landing_clean_up(delete_litter, table, litter);
+	*failure = landing_conclude(table, sink, intent, rows, outcome);
 	return *failure == NULL;
 }
