@@ -7,7 +7,7 @@ import signal
 import pytest
 
 from cloud.faults import ALWAYS, Fail, LostReply, Stall
-from harness.bigquery_job import JOB, define_load, incremental, stored
+from harness.bigquery_job import JOB, define_load, incremental, leftovers, stored
 from harness.process import wait_until
 
 SIX = [1, 2, 3, 4, 5, 6]
@@ -24,11 +24,6 @@ def set_up(db, bigquery, route):
     db.sql("CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t SELECT generate_series(1, 6)")
     split = {"partition_by": "RANGE_BUCKET(id, GENERATE_ARRAY(0, 10, 2))", "max_partitions_per_job": 2}
     define_load(db, incremental(), mode="append", **split if route == "split" else {})
-
-
-def leftovers(db, bigquery):
-    tables = set(bigquery.store.dataset(bigquery.project, "shop").tables) - {"t"}
-    return [*tables, *bigquery.storage.buckets["bucket"], *db.sql("TABLE rivet.intents")]
 
 
 def assert_six_rows_once(db, bigquery):

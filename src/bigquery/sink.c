@@ -7,6 +7,7 @@
 #include "bigquery/insert_all.h"
 #include "bigquery/load.h"
 #include "bigquery/sink.h"
+#include "bigquery/write.h"
 
 typedef enum Method
 {
@@ -24,9 +25,7 @@ bigquery_sink_define(Server *server, Config *config)
 	Method method = config_choice(config, "method", method_names, METHOD_LOAD);
 
 	if (method == METHOD_WRITE)
-		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-				errmsg("BigQuery method \"write\" is not supported yet"),
-				errhint("Use \"load\" or \"insert_all\"."));
+		return bigquery_write_define(table, config);
 	return method == METHOD_LOAD ? bigquery_load_define(table, config)
 								 : bigquery_insert_all_define(table, config);
 }

@@ -22,6 +22,9 @@
 #define SETTLING_MS (INT64CONST(5) * 60 * 1000)
 #define STAGING_SECONDS (INT64CONST(7) * 24 * 60 * 60)
 
+/* Bounds the time and memory of a sweep.  What it misses expires. */
+#define MAX_SWEPT_PAGES 5
+
 static char *
 name_in_dataset(const BigQueryTable *table, const char *id)
 {
@@ -312,4 +315,45 @@ bigquery_staging_drop(const BigQueryTable *table, const char *id)
 		ereport(WARNING, errmsg("could not drop BigQuery table \"%s\"", name_in_dataset(table, id)),
 				errdetail("BigQuery answered with status %d.  The table expires by itself.",
 						  reply->status));
+}
+
+/* Returns the next page's token, or NULL. */
+static char *
+sweep_page(const BigQueryTable *table, const char *prefix, const char *token)
+{
+	HttpRequest request =
+		bigquery_request(table->client, "GET", psprintf("/datasets/%s/tables", table->dataset));
+	const HttpReply *reply;
+	const json_t *page;
+	const json_t *tables;
+
+	request.path = psprintf("%s&maxResults=1000", request.path);
+	if (*token != '\0')
+		request.path = psprintf("%s&pageToken=%s", request.path, endpoint_escape(token));
+	reply = http_perform(&request);
+	if (!bigquery_succeeded(reply))
+		bigquery_raise(reply, "look for old staging tables of", table->name,
+					   "bigquery.tables.list");
+
+	page = net_json_reply("BigQuery", reply);
+	tables = json_object_get(page, "tables");
+	for (size_t i = 0; i < json_array_size(tables); i++)
+	{
+		const char *id = net_json_string(
+			json_object_get(json_array_get(tables, i), "tableReference"), "tableId");
+
+		if (id != NULL && strncmp(id, prefix, strlen(prefix)) == 0)
+			bigquery_staging_drop(table, text_from_utf8(id));
+	}
+	token = net_json_string(page, "nextPageToken");
+	return token != NULL && *token != '\0' ? pstrdup(token) : NULL;
+}
+
+void
+bigquery_staging_sweep(const BigQueryTable *table, const char *prefix)
+{
+	const char *token = "";
+
+	for (int pages = 0; token != NULL && pages < MAX_SWEPT_PAGES; pages++)
+		token = sweep_page(table, prefix, token);
 }

@@ -106,4 +106,7 @@ extern void bigquery_staging_create(BigQueryTable *table, const char *id);
 /* Needs only bigquery_table_connect().  A missing table is no failure, and a refusal a warning. */
 extern void bigquery_staging_drop(const BigQueryTable *table, const char *id);
 
+/* Drops the dataset's tables whose IDs start with `prefix`, which is ASCII. */
+extern void bigquery_staging_sweep(const BigQueryTable *table, const char *prefix);
+
 #endif

@@ -65,13 +65,13 @@ checked_label(char *label, const char *what, size_t max_bytes)
 
 /* The job, locked until the transaction ends, and with no commit left open. */
 static Job *
-take_job(const char *name, const char *function)
+take_job(const char *name, const char *function, WorkerTask task)
 {
 	Job *job = job_require(name);
 
 	PreventCommandIfReadOnly(function);
 	if (intent_exists(job))
-		caller_run_worker(job, WORKER_SETTLE, "");
+		caller_run_worker(job, task, "");
 
 	lock_job(name, false);
 	job = job_require(name);
@@ -115,7 +115,7 @@ rivet_create_job(PG_FUNCTION_ARGS)
 				errmsg("job \"%s\" already exists with another definition", job.name),
 				errhint("To change it, add replace => true."));
 	if (stored != NULL)
-		replace_carry_bookmarks(take_job(job.name, "rivet_create_job()"), &job);
+		replace_carry_bookmarks(take_job(job.name, "rivet_create_job()", WORKER_SETTLE), &job);
 	job_store(&job);
 	PG_RETURN_VOID();
 }
@@ -123,7 +123,7 @@ rivet_create_job(PG_FUNCTION_ARGS)
 Datum
 rivet_drop_job(PG_FUNCTION_ARGS)
 {
-	job_delete(take_job(required_text(fcinfo, 0, "name"), "rivet_drop_job()"));
+	job_delete(take_job(required_text(fcinfo, 0, "name"), "rivet_drop_job()", WORKER_DISCARD));
 	PG_RETURN_VOID();
 }
 
@@ -192,7 +192,7 @@ chosen_tables(Job *job, const char *name)
 Datum
 rivet_reset(PG_FUNCTION_ARGS)
 {
-	Job *job = take_job(required_text(fcinfo, 0, "name"), "rivet_reset()");
+	Job *job = take_job(required_text(fcinfo, 0, "name"), "rivet_reset()", WORKER_DISCARD);
 	char *table = optional_text(fcinfo, 1);
 
 	/* Resetting a whole job must work even if its definition no longer does. */
@@ -224,7 +224,7 @@ Datum
 rivet_set_bookmark(PG_FUNCTION_ARGS)
 {
 	char *value = required_text(fcinfo, 1, "value");
-	Job *job = take_job(required_text(fcinfo, 0, "name"), "rivet_set_bookmark()");
+	Job *job = take_job(required_text(fcinfo, 0, "name"), "rivet_set_bookmark()", WORKER_DISCARD);
 	ListCell *cell;
 
 	foreach(cell, chosen_tables(job, optional_text(fcinfo, 2)))

@@ -140,6 +140,7 @@ serve(void)
 	if (job->timeout > 0)
 		enable_timeout_at(RegisterTimeout(USER_TIMEOUT, on_timeout), started_at + job->timeout);
 
+	current_run.discards_bookmarks = shared->task == WORKER_DISCARD;
 	if (shared->task == WORKER_RUN)
 		runner_run(job);
 	else

@@ -17,7 +17,8 @@
 typedef enum WorkerTask
 {
 	WORKER_RUN,
-	WORKER_SETTLE, /* only settle open intents, and leave no history */
+	WORKER_SETTLE,	/* only settle open intents, and leave no history */
+	WORKER_DISCARD, /* the same, for a caller that then deletes or sets the bookmarks */
 } WorkerTask;
 
 /* The start of the run's shared memory segment.  A queue of notices and errors follows it. */

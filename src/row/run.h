@@ -12,6 +12,9 @@ typedef struct CurrentRun
 	const char *id; /* the run_id; NULL while a reset, replace or drop settles an intent */
 	int64 epoch;	/* its start, and greater than that of each earlier run of the job */
 	List *remote_jobs;
+
+	/* A reset, drop or rivet_set_bookmark() is settling: a commit past knowing may be given up. */
+	bool discards_bookmarks;
 } CurrentRun;
 
 typedef struct RunTotals

@@ -89,7 +89,7 @@ window_ack(Window *window, int64 count)
 		return;
 
 	/* The connection still reads from the buffer of a request that has not wholly left. */
-	if (count > window->sent - grpc_unsent(window->call))
+	if (count > window->sent - (window->call != NULL ? grpc_unsent(window->call) : 0))
 	{
 		window_break(window, &premature);
 		return;

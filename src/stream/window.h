@@ -151,8 +151,8 @@ extern const WindowTotals *window_pool_totals(const WindowPool *pool);
 extern void window_greet(Window *window);
 
 /*
- * For reply(): the first `count` batches of this call are durable.  A stale count changes nothing,
- * and one beyond what was sent breaks the call.
+ * For reply() and recover(): the first `count` batches of this call are durable.  A stale count
+ * changes nothing, and one beyond what was sent breaks the call.
  */
 extern void window_ack(Window *window, int64 count);
 

@@ -28,3 +28,14 @@ def define_load(db, source=None, **keys):
 def incremental(column=None):
     """A source that follows the table t."""
     return {"table": "t", "replication": {"type": "incremental", "column": column}}
+
+
+def define_write(db, source=None, **keys):
+    """The same by the Storage Write API, in the default mode."""
+    return define_load(db, source, method="write", **keys)
+
+
+def leftovers(db, bigquery):
+    """The staging tables, files and intents that are still there."""
+    tables = set(bigquery.store.dataset(bigquery.project, "shop").tables) - {"t", "t__changes"}
+    return [*tables, *bigquery.storage.buckets["bucket"], *db.sql("TABLE rivet.intents")]

@@ -10,6 +10,8 @@ from .api import DATASET_PATH, PROJECT_PATH, TABLE_PATH, read_object, require
 if TYPE_CHECKING:
     from .service import BigQuery
 
+TABLES_PER_PAGE = 50
+
 
 def get_dataset(bigquery: "BigQuery", _: Request, **path: str) -> Reply:
     return Reply(bigquery.store.dataset(**path).resource)
@@ -32,6 +34,15 @@ def get_table(bigquery: "BigQuery", _: Request, **path: str) -> Reply:
     # Rows from insertAll stay in the streaming buffer, which numRows does not count.
     buffer = {"streamingBuffer": {"estimatedRows": str(table.streamed_rows)}} if table.streamed_rows else {}
     return Reply(table.resource | {"numRows": str(max(len(table.rows) - table.streamed_rows, 0))} | buffer)
+
+
+def list_tables(bigquery: "BigQuery", request: Request, **path: str) -> Reply:
+    """In order of their IDs. The service may send fewer than maxResults, and the stand-in does."""
+    tables = bigquery.store.dataset(**path).tables
+    names = [name for name in sorted(tables) if name > request.query.get("pageToken", "")]
+    page = [{"tableReference": tables[name].resource["tableReference"]} for name in names[:TABLES_PER_PAGE]]
+    more = {"nextPageToken": names[TABLES_PER_PAGE - 1]} if len(names) > TABLES_PER_PAGE else {}
+    return Reply({"kind": "bigquery#tableList"} | ({"tables": page} if page else {}) | more)
 
 
 def delete_table(bigquery: "BigQuery", _: Request, project: str, dataset: str, table: str) -> Reply:
@@ -60,6 +71,7 @@ ROUTES = [
     Route("datasets.insert", "POST", PROJECT_PATH + "/datasets", insert_dataset),
     Route("datasets.patch", "PATCH", DATASET_PATH, patch_dataset),
     Route("tables.get", "GET", TABLE_PATH, get_table),
+    Route("tables.list", "GET", DATASET_PATH + "/tables", list_tables),
     Route("tables.insert", "POST", DATASET_PATH + "/tables", insert_table),
     Route("tables.delete", "DELETE", TABLE_PATH, delete_table),
     Route("tables.patch", "PATCH", TABLE_PATH, patch_table),

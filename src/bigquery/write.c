@@ -1,0 +1,189 @@
+/*
+ * write.c
+ *		The "write" method: a run's rows go into one pending stream, which is then committed.
+ *
+ * In MODE_REPLACE the stream is a staging table's, and the swap is what the intent names.  That
+ * holds for a new table too: streamed rows could outlive its next overwrite, and would reach only
+ * the partitions of recent years.
+ */
+#include "postgres.h"
+
+#include "base/attempt.h"
+#include "bigquery/landing.h"
+#include "bigquery/schema.h"
+#include "bigquery/swap.h"
+#include "bigquery/write.h"
+#include "bigquery/write_append.h"
+#include "bigquery/write_commit.h"
+
+typedef struct WriteSink
+{
+	Sink sink;
+	BigQueryTable *table;
+	int max_partitions;
+
+	/* The rest is of one run. */
+	WriteStream *stream;
+	Appender *appender;
+	int64 rows;
+	bool is_prepared;
+
+	/* In MODE_REPLACE. */
+	const char *staging;
+	Partitions *partitions; /* or NULL */
+	BigQueryJob swap;
+	json_t *swap_configuration;
+} WriteSink;
+
+static char *
+staging_prefix(const Sink *sink)
+{
+	return psprintf("_%s", landing_litter_prefix(sink));
+}
+
+/* No intent names the staging table while the source is read, so a failed run leaves it behind. */
+static void
+create_staging_table(WriteSink *self)
+{
+	bigquery_table_ensure(self->table);
+	landing_clean_up(bigquery_staging_sweep, self->table, staging_prefix(&self->sink));
+	bigquery_staging_create(self->table, self->staging);
+}
+
+static void
+create_stream(void *argument)
+{
+	WriteSink *self = argument;
+
+	if (self->staging != NULL)
+		create_staging_table(self);
+	else
+		bigquery_table_ensure(self->table);
+	write_stream_create(self->stream);
+}
+
+static void
+write_open(Sink *sink, RowSchema *schema)
+{
+	WriteSink *self = (WriteSink *) sink;
+	BigQueryTable *table = self->table;
+
+	*self = (WriteSink){*sink, table, self->max_partitions};
+	bigquery_table_open(table, sink, schema);
+	if (sink->mode == MODE_REPLACE)
+	{
+		bigquery_swap_check_target(table, sink);
+		self->staging = psprintf("%s%s", staging_prefix(sink), bigquery_job_new_id());
+		self->partitions = partitions_create(table, self->max_partitions);
+	}
+	self->stream =
+		write_stream_define(table, self->staging != NULL ? self->staging : table->id, table->name);
+	self->appender = appender_create(self->stream, create_stream, self);
+}
+
+static void
+write_row(Sink *sink, const Row *row)
+{
+	WriteSink *self = (WriteSink *) sink;
+
+	if (self->partitions != NULL)
+		partitions_note(self->partitions, row);
+	appender_write(self->appender, row);
+}
+
+static char *
+prepare_swap(WriteSink *self)
+{
+	bigquery_swap_remember_target(self->table, &self->sink);
+	if (self->rows == 0 && self->table->is_new)
+		return NULL;
+	if (self->rows == 0)
+		create_staging_table(self);
+	self->swap = landing_new_job(self->table, "swap");
+	self->swap_configuration =
+		bigquery_swap_job(self->table, self->staging, true, self->partitions);
+	return landing_intent(self->table, &self->swap, self->rows, self->staging);
+}
+
+static char *
+write_prepare(Sink *sink)
+{
+	WriteSink *self = (WriteSink *) sink;
+	char *intent = NULL;
+
+	self->rows = appender_finish(self->appender);
+	if (self->rows > 0)
+		write_stream_finalize(self->stream, self->rows);
+	bigquery_table_ensure(self->table);
+
+	if (self->staging != NULL)
+		intent = prepare_swap(self);
+	else if (self->rows > 0)
+		intent = write_commit_intent(self->stream, self->rows);
+	self->is_prepared = intent != NULL;
+	return intent;
+}
+
+/* The count decides, even if the commit's reply was lost. */
+static void
+fill_staging_table(void *argument)
+{
+	const WriteSink *self = argument;
+	GrpcStatus status;
+	bool committed = write_stream_commit(self->stream, &status);
+	int64 landed = landing_count_staged_rows(self->table, self->staging);
+
+	if (!committed && landed != self->rows)
+		write_stream_raise(self->stream, &status, "commit rows to");
+	bigquery_swap_check_count(self->table, self->rows, landed);
+}
+
+static JobOutcome
+submit_swap(WriteSink *self)
+{
+	ErrorData *failure = self->rows > 0 ? attempt_call(fill_staging_table, self) : NULL;
+
+	if (failure != NULL)
+		return (JobOutcome){.failure = failure};
+	return bigquery_job_run(&self->swap, self->swap_configuration);
+}
+
+static bool
+write_sink_commit(Sink *sink, const char *intent, ErrorData **failure)
+{
+	WriteSink *self = (WriteSink *) sink;
+	BigQueryTable *table = self->table;
+	bool is_prepared = self->is_prepared;
+
+	self->is_prepared = false;
+	if (write_commit_is_intended(intent))
+		*failure = write_commit(is_prepared ? self->stream : NULL, table, sink, intent);
+	else
+		*failure =
+			landing_conclude(table, sink, intent, landing_intended_rows(intent),
+							 is_prepared ? submit_swap(self) : landing_settle(table, sink, intent));
+	return *failure == NULL;
+}
+
+static const SinkOps write_ops = {
+	.name = "BigQuery's \"write\" method",
+	.modes = MODE_BIT(MODE_REPLACE) | MODE_BIT(MODE_CHANGES) | MODE_BIT(MODE_APPEND),
+	.keyed_mode = MODE_CHANGES,
+	.check_type = bigquery_check_type,
+	.open = write_open,
+	.write = write_row,
+	.prepare = write_prepare,
+	.commit = write_sink_commit,
+};
+
+Sink *
+bigquery_write_define(BigQueryTable *table, Config *config)
+{
+	WriteSink *self = palloc0(sizeof(WriteSink));
+
+	self->sink.ops = &write_ops;
+	self->sink.target = table->name;
+	self->table = table;
+	self->max_partitions = partitions_define_limit(config);
+	return &self->sink;
+}
