@@ -216,3 +216,8 @@ CREATE FUNCTION rivet_set_bookmark(name text, value anyelement, source_table tex
 $$;
 COMMENT ON FUNCTION rivet_set_bookmark(text, anyelement, text) IS
   'moves a job''s cursor to a number, date or time';
+
+CREATE FUNCTION rivet_zerobus_pool_size(sink jsonb, peak_mb_per_s float8)
+  RETURNS integer LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME';
+COMMENT ON FUNCTION rivet_zerobus_pool_size(jsonb, float8) IS
+  'how many streams a Zerobus sink with these settings uses for this peak rate';

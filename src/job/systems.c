@@ -12,6 +12,7 @@
 #include "postgres/sink.h"
 #include "postgres/source.h"
 #include "spanner/source.h"
+#include "zerobus/sink.h"
 
 #define THIS_DATABASE ""
 
@@ -46,6 +47,7 @@ static const struct
 } sinks[] = {
 	{THIS_DATABASE, define_sink_without_server},
 	{"rivet_bigquery", bigquery_sink_define},
+	{"rivet_zerobus", zerobus_sink_define},
 };
 
 static bool
@@ -60,7 +62,8 @@ reject_server(const Config *config, const Server *server, const char *verb)
 	config_reject(config, "server",
 				  psprintf("Server \"%s\" uses the wrapper \"%s\", which a job cannot %s.",
 						   server->name, server->wrapper, verb),
-				  "Jobs read from rivet_spanner and write to rivet_bigquery.  Leave out \"server\" "
+				  "Jobs read from rivet_spanner and write to rivet_bigquery or rivet_zerobus.  "
+				  "Leave out \"server\" "
 				  "for this database.");
 }
 

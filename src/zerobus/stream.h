@@ -1,0 +1,27 @@
+/*
+ * stream.h
+ *		Zerobus's EphemeralStream, as a protocol for the in-flight window.
+ */
+#ifndef RIVET_ZEROBUS_STREAM_H
+#define RIVET_ZEROBUS_STREAM_H
+
+#include "stream/window.h"
+#include "zerobus/settings.h"
+#include "zerobus/table.h"
+
+/* What the streams of a pool share: the `arg` of each window. */
+typedef struct ZerobusStreams
+{
+	const ZerobusSettings *settings;
+	ZerobusTable *table;
+	Span descriptor;
+	ProtoEncoder *encoder;
+	int batches_per_turn; /* so many in a row go to one stream */
+
+	/* Private. */
+	Span handshake;
+} ZerobusStreams;
+
+extern const WindowProtocol zerobus_protocol;
+
+#endif
