@@ -236,7 +236,7 @@ row_size_fault(int64 size, const char *service, int limit)
 void
 row_reject_value(const RowSchema *schema, const Row *row, int column, const ValueFault *fault)
 {
-	if (row->is_marker)
+	if (row->is_marker && row->isnull[column])
 		return;
 	if (schema->columns[column].is_spare)
 	{

@@ -21,6 +21,10 @@ ALWAYS = math.inf
 class Fault:
     """Something that goes wrong with one call."""
 
+    def __repr__(self) -> str:
+        """Without an address, so that it can name a test."""
+        return type(self).__name__
+
 
 @dataclass
 class Fail(Fault, Exception):
