@@ -126,6 +126,9 @@ add_members(ProtoField *field, const LogicalType *type, List *plans, const Proto
 		field->members[i] = tagged_field(form_of(plan->type, dialect),
 										 is_list ? field->number : number_in(type, plan->type));
 		field->members[i].plan = plan;
+		field->members[i].takes_null = value_check_null(plan) == NULL;
+		if (field->members[i].form != PROTO_FORM_PACKED_DATETIME)
+			field->members[i].shortcut = plan->shortcut;
 		add_members(&field->members[i], plan->type, plan->members, dialect);
 	}
 }

@@ -37,6 +37,8 @@ typedef struct ProtoField
 {
 	const ValuePlan *plan;
 	ProtoForm form;
+	ValueShortcut shortcut; /* the plan's, if it leads straight to the form */
+	bool takes_null;
 	int number; /* a list's element has the list's */
 	char tag[sizeof(uint64)];
 	int tag_size;

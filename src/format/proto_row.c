@@ -11,8 +11,6 @@
 #include "format/proto_field.h"
 #include "format/proto_wire.h"
 
-/* Strings up to this long need no more than the room that every field has. */
-#define SHORT_STRING 64
 #define MAX_LENGTH_SIZE 5
 
 ProtoEncoder *
@@ -26,7 +24,7 @@ proto_encoder_create(const RowPlan *plan, const ProtoDialect *dialect, int numbe
 		.row_room = PROTO_HEADER_ROOM,
 		.length_size = 1,
 	};
-	encoder->row_room += encoder->row.nmembers * (PROTO_HEADER_ROOM + SHORT_STRING);
+	encoder->row_room += encoder->row.nmembers * (PROTO_HEADER_ROOM + VARATT_SHORT_MAX);
 	for (int i = 0; i < encoder->row.nmembers; i++)
 	{
 		if (encoder->row.members[i].form == PROTO_FORM_DECIMAL)
@@ -151,6 +149,13 @@ put_bytes(char *at, const ProtoField *field, Span bytes)
 	at = proto_put_varint(put_tag(at, field), bytes.length);
 	memcpy(at, bytes.data, bytes.length);
 	return at + bytes.length;
+}
+
+/* Whether the datum's own bytes fit the room that every field has. */
+static inline bool
+is_short(Datum datum)
+{
+	return VARATT_IS_SHORT(DatumGetPointer(datum)) && !VARATT_IS_EXTERNAL(DatumGetPointer(datum));
 }
 
 /* Messages */
@@ -286,18 +291,29 @@ append_sound_columns(const ProtoEncoder *encoder, const Row *row, char *at, Stri
 	for (int i = 0; i < count; i++, field++)
 	{
 		Value value;
+		int64 whole;
 
-		if (isnull[i])
+		if (unlikely(isnull[i]))
 		{
-			if (unlikely(value_check_null(field->plan) != NULL))
+			if (unlikely(!field->takes_null))
 				return false;
 		}
+		else if (field->shortcut == VALUE_WHOLE)
+		{
+			if (unlikely(!value_read_whole(field->plan, values[i], &whole)))
+				return false;
+			at = put_number(put_tag(at, field), whole);
+		}
+		else if (field->shortcut == VALUE_DOUBLE)
+			at = put_fixed(put_tag(at, field), values[i], sizeof(double));
+		else if (field->shortcut == VALUE_BYTES && is_short(values[i]))
+			at = put_bytes(at, field, datum_bytes(values[i]));
+		else if (field->shortcut == VALUE_UUID)
+			at = datum_print_uuid(put_fixed(put_tag(at, field), UUID_TEXT_LENGTH, 1), values[i]);
 		else if (unlikely(value_read(field->plan, values[i], &value) != NULL))
 			return false;
 		else if (field->form < PROTO_FORM_BYTES)
 			at = put_scalar(at, field, &value);
-		else if (field->form == PROTO_FORM_BYTES && value.bytes.length <= SHORT_STRING)
-			at = put_bytes(at, field, value.bytes);
 		else
 		{
 			buffer_advance(out, at);

@@ -28,28 +28,28 @@ typedef struct CursorRead
 } CursorRead;
 
 static void
-note_greatest(CursorRead *read, const TupleTableSlot *slot, int column)
+note_greatest(CursorRead *read, const Datum *values, const bool *isnull, int column)
 {
-	CursorValue value = {slot->tts_values[column], slot->tts_isnull[column]};
+	CursorValue value = {values[column], isnull[column]};
 
 	cursor_value_raise(&read->type, &read->greatest, &value, read->context);
 }
 
 static void
-receive_greatest(TupleTableSlot *slot, void *argument)
+receive_greatest(Datum *values, bool *isnull, void *argument)
 {
-	note_greatest(argument, slot, 0);
+	note_greatest(argument, values, isnull, 0);
 }
 
 static void
-receive_row(TupleTableSlot *slot, void *argument)
+receive_row(Datum *values, bool *isnull, void *argument)
 {
 	CursorRead *read = argument;
 	MemoryContext previous = MemoryContextSwitchTo(read->request->row_context);
-	CursorValue value = {slot->tts_values[read->column], slot->tts_isnull[read->column]};
+	CursorValue value = {values[read->column], isnull[read->column]};
 
-	scan_next_row(&read->row, slot);
-	note_greatest(read, slot, read->column);
+	scan_next_row(&read->row, values, isnull);
+	note_greatest(read, values, isnull, read->column);
 	if (cursor_admit(read->cursor, &value, &read->row))
 		read->request->emit(read->request, &read->row);
 	MemoryContextSwitchTo(previous);

@@ -8,6 +8,8 @@
 #include "postgres.h"
 
 #include "access/relation.h"
+#include "access/htup_details.h"
+#include "catalog/pg_type.h"
 #include "catalog/pg_sequence.h"
 #include "nodes/nodeFuncs.h"
 #include "rewrite/rewriteHandler.h"
@@ -49,12 +51,12 @@ typedef struct SnapshotRead
 
 /* The statement yields xmin and tableoid after the selected columns. */
 static void
-receive_row(TupleTableSlot *slot, void *argument)
+receive_row(Datum *values, bool *isnull, void *argument)
 {
 	SnapshotRead *read = argument;
 	int ncolumns = read->selection->schema->ncolumns;
-	TransactionId xmin = DatumGetTransactionId(slot->tts_values[ncolumns]);
-	Oid relid = DatumGetObjectId(slot->tts_values[ncolumns + 1]);
+	TransactionId xmin = DatumGetTransactionId(values[ncolumns]);
+	Oid relid = DatumGetObjectId(values[ncolumns + 1]);
 
 	if (read->leaf == NULL || read->leaf->relid != relid)
 		read->leaf = leaves_find(read->leaves, relid);
@@ -72,13 +74,13 @@ receive_row(TupleTableSlot *slot, void *argument)
 	if (read->column != NULL)
 	{
 		int index = read->column->source_index;
-		CursorValue value = {slot->tts_values[index], slot->tts_isnull[index]};
+		CursorValue value = {values[index], isnull[index]};
 		MemoryContext previous = MemoryContextSwitchTo(read->request->row_context);
 
 		cursor_value_raise(&read->type, &read->greatest, &value, read->context);
 		MemoryContextSwitchTo(previous);
 	}
-	scan_next_row(&read->row, slot);
+	scan_next_row(&read->row, values, isnull);
 	read->request->emit(read->request, &read->row);
 }
 

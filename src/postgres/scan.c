@@ -10,6 +10,7 @@
 #include "utils/snapmgr.h"
 
 #include "base/compat.h"
+#include "postgres/heap_reader.h"
 #include "postgres/scan.h"
 
 typedef struct ScanReceiver
@@ -73,7 +74,7 @@ receive_slot(TupleTableSlot *slot, DestReceiver *self)
 	ScanReceiver *receiver = (ScanReceiver *) self;
 
 	slot_getallattrs(slot);
-	receiver->callback(slot, receiver->argument);
+	receiver->callback(slot->tts_values, slot->tts_isnull, receiver->argument);
 	return true;
 }
 
@@ -89,7 +90,10 @@ scan_execute(const char *sql, Snapshot snapshot, ScanCallback callback, void *ar
 	query = CreateQueryDesc(pg_plan_query(scan_analyze(sql), sql, 0, NULL), sql,
 							GetActiveSnapshot(), InvalidSnapshot, &receiver.base, NULL, NULL, 0);
 	ExecutorStart(query, 0);
-	compat_executor_run(query);
+	if (heap_reader_can_run(query->planstate))
+		heap_reader_run(query->planstate, callback, argument);
+	else
+		compat_executor_run(query);
 	ExecutorFinish(query);
 	ExecutorEnd(query);
 	FreeQueryDesc(query);
@@ -97,7 +101,7 @@ scan_execute(const char *sql, Snapshot snapshot, ScanCallback callback, void *ar
 }
 
 static void
-note_row(TupleTableSlot *slot, void *found)
+note_row(Datum *values, bool *isnull, void *found)
 {
 	*(bool *) found = true;
 }

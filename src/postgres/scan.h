@@ -5,7 +5,6 @@
 #ifndef RIVET_POSTGRES_SCAN_H
 #define RIVET_POSTGRES_SCAN_H
 
-#include "executor/tuptable.h"
 #include "nodes/parsenodes.h"
 #include "utils/snapshot.h"
 
@@ -17,8 +16,8 @@ extern RawStmt *scan_parse(const char *sql);
 /* Also locks what the statement reads, until the transaction ends. */
 extern Query *scan_analyze(const char *sql);
 
-/* Gets each row with all of its values in place. */
-typedef void (*ScanCallback)(TupleTableSlot *slot, void *argument);
+/* Gets each row. */
+typedef void (*ScanCallback)(Datum *values, bool *isnull, void *argument);
 
 /* Reads with the current user's rights. */
 extern void scan_execute(const char *sql, Snapshot snapshot, ScanCallback callback, void *argument);
@@ -26,10 +25,10 @@ extern void scan_execute(const char *sql, Snapshot snapshot, ScanCallback callba
 extern bool scan_finds_row(const char *sql, Snapshot snapshot);
 
 static inline void
-scan_next_row(Row *row, TupleTableSlot *slot)
+scan_next_row(Row *row, Datum *values, bool *isnull)
 {
-	row->values = slot->tts_values;
-	row->isnull = slot->tts_isnull;
+	row->values = values;
+	row->isnull = isnull;
 	row->number++;
 }
 

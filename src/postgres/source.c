@@ -52,11 +52,11 @@ describe(Source *base)
 }
 
 static void
-receive_row(TupleTableSlot *slot, void *argument)
+receive_row(Datum *values, bool *isnull, void *argument)
 {
 	FullRead *read = argument;
 
-	scan_next_row(&read->row, slot);
+	scan_next_row(&read->row, values, isnull);
 	read->request->emit(read->request, &read->row);
 }
 

@@ -19,8 +19,6 @@
 #include "row/datum.h"
 #include "row/decimal.h"
 
-#define UUID_TEXT_LENGTH 36
-
 static const struct
 {
 	Oid typid;
@@ -167,22 +165,42 @@ integer_text(int64 value)
 	return (Span){text, (int) (digits_integer(text, value) - text)};
 }
 
-static Span
-uuid_text(const pg_uuid_t *uuid)
+/* The eight hexadecimal digits of four bytes, for digits_store(). */
+static inline uint64
+hex_digits(const uint8 *bytes)
 {
-	static const uint8 places[UUID_LEN] = {0,  2,  4,  6,  9,  11, 14, 16,
-										   19, 21, 24, 26, 28, 30, 32, 34};
-	static char pairs[256][2];
+	const uint64 ones = UINT64CONST(0x0101010101010101);
+	uint64 lanes = bytes[0] | bytes[1] << 8 | bytes[2] << 16 | (uint32) bytes[3] << 24;
+
+	lanes = (lanes | lanes << 16) & UINT64CONST(0x0000FFFF0000FFFF);
+	lanes = (lanes | lanes << 8) & UINT64CONST(0x00FF00FF00FF00FF);
+	lanes = (lanes >> 4 | lanes << 8) & ones * 0x0F;
+	return lanes + ones * '0' + ((lanes + ones * 6) >> 4 & ones) * ('a' - '9' - 1);
+}
+
+char *
+datum_print_uuid(char *out, Datum datum)
+{
+	const uint8 *bytes = DatumGetUUIDP(datum)->data;
+	uint64 second = hex_digits(bytes + 4);
+	uint64 third = hex_digits(bytes + 8);
+
+	digits_store(out, hex_digits(bytes));
+	digits_store(out + 9, second);
+	digits_store(out + 14, second >> 32);
+	digits_store(out + 19, third);
+	digits_store(out + 24, third >> 32);
+	digits_store(out + 28, hex_digits(bytes + 12));
+	out[8] = out[13] = out[18] = out[23] = '-';
+	return out + UUID_TEXT_LENGTH;
+}
+
+static Span
+uuid_text(Datum datum)
+{
 	char *text = palloc(UUID_TEXT_LENGTH);
 
-	if (unlikely(pairs[0][0] == '\0'))
-	{
-		for (int i = 0; i < 256; i++)
-			hex_encode(&(char){(char) i}, 1, pairs[i]);
-	}
-	memset(text, '-', UUID_TEXT_LENGTH);
-	for (int i = 0; i < UUID_LEN; i++)
-		memcpy(text + places[i], pairs[uuid->data[i]], 2);
+	datum_print_uuid(text, datum);
 	return (Span){text, UUID_TEXT_LENGTH};
 }
 
@@ -206,7 +224,7 @@ datum_text(const DatumType *type, Datum datum)
 		case DATUM_MONEY:
 			return numeric_text(DirectFunctionCall1(cash_numeric, datum));
 		case DATUM_UUID:
-			return uuid_text(DatumGetUUIDP(datum));
+			return uuid_text(datum);
 		default:
 			return output_in_utc(type, datum);
 	}

@@ -87,6 +87,11 @@ datum_bytes(Datum datum)
  */
 extern Span datum_text(const DatumType *type, Datum datum);
 
+#define UUID_TEXT_LENGTH 36
+
+/* Writes no terminator, and returns the end. */
+extern char *datum_print_uuid(char *out, Datum datum);
+
 /* A value of one of the integer forms. */
 extern int64 datum_integer(const DatumType *type, Datum datum);
 

@@ -425,6 +425,37 @@ start_of_year(int year)
 	return (date2j(year, 1, 1) - POSTGRES_EPOCH_JDATE) * USECS_PER_DAY;
 }
 
+static void
+allow_wholes(ValuePlan *plan, int64 least, int64 most, int64 offset)
+{
+	plan->shortcut = VALUE_WHOLE;
+	plan->unused_bits = ((int) sizeof(Datum) - plan->source->length) * BITS_PER_BYTE;
+	plan->least = least;
+	plan->range = (uint64) most - least;
+	plan->offset = offset;
+}
+
+static void
+choose_shortcut(ValuePlan *plan)
+{
+	DatumForm form = plan->source->form;
+	bool is_unlimited = plan->type->max_length == 0;
+
+	if (plan->read == read_integer && form != DATUM_OID)
+		allow_wholes(plan, PG_INT64_MIN, PG_INT64_MAX, 0);
+	else if (plan->read == read_date)
+		allow_wholes(plan, plan->earliest / USECS_PER_DAY, plan->latest / USECS_PER_DAY,
+					 EPOCH_DAYS);
+	else if (plan->read == read_timestamp)
+		allow_wholes(plan, plan->earliest, plan->latest, EPOCH_DAYS * USECS_PER_DAY);
+	else if (plan->read == read_float && form == DATUM_FLOAT8)
+		plan->shortcut = VALUE_DOUBLE;
+	else if (plan->read == read_stored_bytes && is_unlimited)
+		plan->shortcut = VALUE_BYTES;
+	else if (plan->read == read_string && form == DATUM_UUID && is_unlimited)
+		plan->shortcut = VALUE_UUID;
+}
+
 ValuePlan *
 value_plan(const DatumType *source, const LogicalType *type, const TypeSystem *system, bool spelled)
 {
@@ -446,5 +477,6 @@ value_plan(const DatumType *source, const LogicalType *type, const TypeSystem *s
 		.earliest = start_of_year(system->min_year),
 		.latest = start_of_year(system->max_year + 1) - 1,
 	};
+	choose_shortcut(plan);
 	return plan;
 }

@@ -26,11 +26,22 @@ typedef union Value
 
 typedef struct ValuePlan ValuePlan;
 
+/* The commonest values can be had without a call to the plan's reader. */
+typedef enum ValueShortcut
+{
+	VALUE_BY_READER,
+	VALUE_DOUBLE, /* the datum's bits are the value */
+	VALUE_WHOLE,  /* an integer, or a count of days or microseconds: value_read_whole() */
+	VALUE_BYTES,  /* datum_bytes() is the value */
+	VALUE_UUID,	  /* datum_print_uuid() gives it */
+} ValueShortcut;
+
 typedef const ValueFault *(*ValueReader)(const ValuePlan *plan, Datum datum, Value *value);
 
 struct ValuePlan
 {
 	ValueReader read;
+	ValueShortcut shortcut;
 	bool as_stored; /* the datum's 64 bits are the value, so `read` can be skipped */
 	const DatumType *source;
 	const LogicalType *type;
@@ -41,6 +52,12 @@ struct ValuePlan
 	/* The first and last microsecond that the service has, in PostgreSQL's epoch. */
 	int64 earliest;
 	int64 latest;
+
+	/* For VALUE_WHOLE. */
+	int unused_bits; /* of the datum */
+	int64 least;	 /* datum that is valid */
+	uint64 range;	 /* of those that are */
+	int64 offset;	 /* from the datum to the value */
 };
 
 /*
@@ -58,6 +75,16 @@ value_read(const ValuePlan *plan, Datum datum, Value *value)
 		return plan->read(plan, datum, value);
 	value->integer = DatumGetInt64(datum);
 	return NULL;
+}
+
+/* Returns false if value_read() would give a fault. */
+static inline bool
+value_read_whole(const ValuePlan *plan, Datum datum, int64 *whole)
+{
+	uint64 stored = (int64) (datum << plan->unused_bits) >> plan->unused_bits;
+
+	*whole = (int64) (stored + plan->offset);
+	return stored - plan->least <= plan->range;
 }
 
 /* Returns NULL, or why the field cannot be NULL. */

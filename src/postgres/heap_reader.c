@@ -1,0 +1,169 @@
+/*
+ * heap_reader.c
+ *		Reading plain columns of a whole heap, without the executor's cost for each row.
+ *
+ * The planner has chosen the scan and ExecutorStart() has checked the rights; row security would
+ * have left a filter.  Visibility and predicate locks are heapam's, as ever.  What is saved is the
+ * executor's calls for each row, and its wait for each tuple to come from memory.
+ */
+#include "postgres.h"
+
+#include "access/heapam.h"
+#include "access/tableam.h"
+#include "utils/rel.h"
+
+#include "base/compat.h"
+#include "postgres/heap_reader.h"
+
+/* A page fills from its end, so the next tuples lie below this one. */
+#define PREFETCH_DISTANCE 1024
+#define CACHE_LINE 64
+
+typedef struct Attribute
+{
+	int16 length;
+	uint8 align_mask;
+	bool by_value;
+	int place; /* in the result; past its end if the attribute is not wanted */
+} Attribute;
+
+typedef struct HeapReader
+{
+	TupleDesc description;
+	Attribute *attributes; /* up to the last that is wanted */
+	int nattributes;
+	Datum *values;
+	bool *isnull;
+} HeapReader;
+
+/* 0 if the result is no column of the table. */
+static int
+attribute_number(const TargetEntry *entry)
+{
+	return IsA(entry->expr, Var) && !entry->resjunk ? Max(((Var *) entry->expr)->varattno, 0) : 0;
+}
+
+bool
+heap_reader_can_run(const PlanState *state)
+{
+	Bitmapset *seen = bms_make_singleton(0);
+	ListCell *cell;
+
+	if (!IsA(state, SeqScanState) || state->plan->qual != NIL ||
+		((ScanState *) state)->ss_currentRelation->rd_tableam != GetHeapamTableAmRoutine())
+		return false;
+	foreach(cell, state->plan->targetlist)
+	{
+		if (bms_is_member(attribute_number(lfirst(cell)), seen))
+			return false;
+		seen = bms_add_member(seen, attribute_number(lfirst(cell)));
+	}
+	return true;
+}
+
+static HeapReader
+create_reader(TupleDesc description, List *results)
+{
+	int count = list_length(results);
+	HeapReader reader = {
+		.description = description,
+		.attributes = palloc(sizeof(Attribute) * description->natts),
+		.values = palloc0(sizeof(Datum) * (count + 1)),
+		.isnull = palloc0(sizeof(bool) * (count + 1)),
+	};
+
+	for (int i = 0; i < description->natts; i++)
+	{
+		Form_pg_attribute stored = TupleDescAttr(description, i);
+
+		reader.attributes[i] = (Attribute){
+			stored->attlen, att_align_nominal(1, stored->attalign) - 1, stored->attbyval, count};
+	}
+	for (int i = 0; i < count; i++)
+	{
+		int number = attribute_number(list_nth(results, i));
+
+		reader.attributes[number - 1].place = i;
+		reader.nattributes = Max(reader.nattributes, number);
+	}
+	return reader;
+}
+
+/* As heap_deform_tuple().  `nulls` is NULL if the tuple has none. */
+static pg_attribute_always_inline void
+deform(const HeapReader *reader, const char *at, const bits8 *nulls, int count)
+{
+	const Attribute *attribute = reader->attributes;
+	Datum *values = reader->values;
+	bool *isnull = reader->isnull;
+
+	for (int i = 0; i < count; i++, attribute++)
+	{
+		int place = attribute->place;
+		int length = attribute->length;
+		const char *aligned = at + (-(uintptr_t) at & attribute->align_mask);
+		bool is_null = nulls != NULL && att_isnull(i, nulls);
+
+		isnull[place] = is_null;
+		if (is_null)
+			values[place] = (Datum) 0;
+		else if (length == sizeof(Datum) && attribute->by_value)
+		{
+			values[place] = *(const Datum *) aligned;
+			at = aligned + sizeof(Datum);
+		}
+		else if (length == -1)
+		{
+			at = VARATT_NOT_PAD_BYTE(at) ? at : aligned;
+			values[place] = PointerGetDatum(at);
+			at += VARSIZE_ANY(at);
+		}
+		else
+		{
+			values[place] = fetch_att(aligned, attribute->by_value, length);
+			at = att_addlength_pointer(aligned, length, aligned);
+		}
+	}
+}
+
+static inline void
+read_tuple(const HeapReader *reader, HeapTuple tuple)
+{
+	HeapTupleHeader header = tuple->t_data;
+	const char *data = (const char *) header + header->t_hoff;
+	int stored = Min((int) HeapTupleHeaderGetNatts(header), reader->nattributes);
+
+	for (uint32 i = 0; i < Min(tuple->t_len, PREFETCH_DISTANCE); i += CACHE_LINE)
+		__builtin_prefetch((const char *) header - PREFETCH_DISTANCE + i);
+
+	if (HeapTupleHasNulls(tuple))
+		deform(reader, data, header->t_bits, stored);
+	else
+		deform(reader, data, NULL, stored);
+
+	/* Columns that were added after the tuple was written. */
+	for (int i = stored; i < reader->nattributes; i++)
+	{
+		int place = reader->attributes[i].place;
+
+		reader->values[place] = getmissingattr(reader->description, i + 1, &reader->isnull[place]);
+	}
+}
+
+void
+heap_reader_run(PlanState *state, ScanCallback callback, void *argument)
+{
+	MemoryContext caller = MemoryContextSwitchTo(state->state->es_query_cxt);
+	Relation table = ((ScanState *) state)->ss_currentRelation;
+	HeapReader reader = create_reader(RelationGetDescr(table), state->plan->targetlist);
+	TableScanDesc scan = table_beginscan(table, state->state->es_snapshot, 0, NULL);
+	HeapTuple tuple;
+
+	while ((tuple = heap_getnext(scan, ForwardScanDirection)) != NULL)
+	{
+		read_tuple(&reader, tuple);
+		callback(reader.values, reader.isnull, argument);
+	}
+	table_endscan(scan);
+	MemoryContextSwitchTo(caller);
+}
