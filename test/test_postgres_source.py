@@ -1,5 +1,7 @@
 """Reading a table, view or query of this database in full."""
 
+import random
+
 import pytest
 
 
@@ -88,3 +90,42 @@ def test_bad_source_fails_clearly(db, source, sqlstate, expected):
     assert expected in error.text
     assert db.last_run("j").status == "failed"
     assert db.row("SELECT to_regclass('copy'), count(*) FROM t") == (None, 3)
+
+
+LAYOUTS = {
+    "bool": "i % 3 = 0",
+    "int2": "-i",
+    "int4": "-i * 99991",
+    "float8": "i / 7.0",
+    "name": "'n' || i",
+    "macaddr": "lpad(i::text, 12, '0')",
+    "uuid": "md5(i::text)",
+    "timetz": "timetz '01:00+02' + i * interval '1 s'",
+    "text": "repeat('x', i * i % 300 + (i % 50 = 0)::int * 300000)",
+    "float8[]": "array_fill(i, ARRAY[i % 20])",
+}
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_any_layout_of_a_heap_is_read_as_the_executor_reads_it(db, seed):
+    rng = random.Random(seed)
+    kinds = rng.sample([*LAYOUTS] * 2, 2 * len(LAYOUTS))
+    values = [
+        f"CASE WHEN i % 2 = 0 OR random() < 0.7 THEN ({LAYOUTS[kind]})::{kind} END AS c{n}"
+        for n, kind in enumerate(kinds)
+    ]
+    db.sql(f"""
+        SELECT setseed(0.5);
+        CREATE TABLE wide AS SELECT {", ".join(values)}, i FROM generate_series(1, 300) i;
+        ALTER TABLE wide DROP c3, ADD late text DEFAULT 'old', ADD later int;
+        UPDATE wide SET late = NULL, later = i WHERE i % 5 = 0;
+        DELETE FROM wide WHERE i % 7 = 0
+    """)
+    names = [f"c{n}" for n in range(len(kinds)) if n != 3] + ["late", "later"]
+    some = ", ".join(rng.sample(names, 6))
+    for columns in ["*", some, "c1, c1 AS again", "c0, xmin::text AS x", "ctid AS place, c2"]:
+        query = f"SELECT {columns} FROM wide"
+        db.create_job(name := db.cluster.unique_name("copy"), {"query": query}, {"table": name})
+        db.run(name)
+        as_text = "SELECT r::text FROM ({}) r ORDER BY 1"
+        assert db.column(as_text.format(f"TABLE {name}")) == db.column(as_text.format(query))
