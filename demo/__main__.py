@@ -12,6 +12,7 @@ PARTS = [
     parts.pull_from_spanner,
     parts.push_to_bigquery,
     parts.change_and_run_again,
+    parts.stream_to_two_sinks,
     parts.write_parquet,
     parts.make_a_mistake,
     parts.look_back,
@@ -23,7 +24,7 @@ def main() -> None:
     for number in (signal.SIGHUP, signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda received, _: sys.exit(128 + received))
 
-    print("Building rivet, and starting a throw-away PostgreSQL and stand-ins for Spanner and BigQuery...", flush=True)
+    print("Building rivet, and starting a throw-away PostgreSQL and stand-ins for the cloud services...", flush=True)
     with ExitStack() as stack:
         cluster = stack.enter_context(temporary_cluster())
         console = Console(cluster, "shop")

@@ -3,18 +3,22 @@
 import duckdb
 
 from cloud.auth import GoogleApi
+from cloud.zerobus import Zerobus
 from demo.console import Console
 from demo.shop import CUSTOMERS, ORDERS
 from demo.stage import Stage
 
 
-def create_server(console: Console, stage: Stage, name: str, service: GoogleApi) -> None:
-    options = ",\n              ".join(f"{key} '{value}'" for key, value in service.server_options().items())
+def option_list(options: dict[str, str]) -> str:
+    return ",\n              ".join(f"{key} '{value}'" for key, value in options.items())
+
+
+def create_server(console: Console, name: str, service: GoogleApi | Zerobus, mapping: dict[str, str]) -> None:
     console.sql(f"""
             CREATE SERVER {name} FOREIGN DATA WRAPPER {service.wrapper} OPTIONS (
-              {options});
+              {option_list(service.server_options())});
             CREATE USER MAPPING FOR CURRENT_USER SERVER {name} OPTIONS (
-              auth 'service_account_key_path', path '{stage.key_file}');
+              {option_list(mapping)});
     """)
 
 
@@ -25,8 +29,9 @@ def connect(console: Console, stage: Stage) -> None:
         the stand-ins on this machine; leave them out to reach Google Cloud.
     """)
     console.sql("CREATE EXTENSION rivet;")
-    create_server(console, stage, "shop", stage.spanner)
-    create_server(console, stage, "warehouse", stage.bigquery)
+    key = {"auth": "service_account_key_path", "path": str(stage.key_file)}
+    create_server(console, "shop", stage.spanner, key)
+    create_server(console, "warehouse", stage.bigquery, key)
 
 
 def pull_from_spanner(console: Console, _: Stage) -> None:
@@ -95,6 +100,24 @@ def change_and_run_again(console: Console, stage: Stage) -> None:
     console.sql("SELECT id, status, total, updated_at FROM orders ORDER BY id DESC LIMIT 4;")
     console.sql("SELECT * FROM rivet_run('orders_out');")
     show_warehouse(console, stage)
+
+
+def stream_to_two_sinks(console: Console, stage: Stage) -> None:
+    console.heading("Stream to BigQuery and Databricks at once")
+    console.say("Databricks takes rows through Zerobus. Given a SQL warehouse, rivet creates the table and its view.")
+    create_server(console, "lake", stage.zerobus, stage.zerobus.mapping_options())
+    console.say("A job with two sinks reads its source once. This one reads Spanner, and needs no local table.")
+    console.sql("""
+        SELECT rivet_create_job('customers_out',
+          source => '{"server": "shop", "table": "Customers"}',
+          sink   => '[{"server": "warehouse", "dataset_id": "shop", "table_id": "customers", "method": "write"},
+                      {"server": "lake", "table": "main.shop.customers", "mode": "changes"}]');
+    """)
+    console.sql("SELECT * FROM rivet_run('customers_out');")
+    count = len(stage.bigquery.table("shop", "customers").rows)
+    console.say(f"BigQuery has {count:,} customers. In Databricks, the view main.shop.customers ends with these:")
+    rows = stage.zerobus.sql("SELECT * FROM main.shop.customers ORDER BY id DESC LIMIT 4")
+    console.table(list(rows[0]), [list(row.values()) for row in rows])
 
 
 def write_parquet(console: Console, stage: Stage) -> None:

@@ -7,6 +7,7 @@ from cloud.auth import GoogleAuth
 from cloud.bigquery import BigQuery
 from cloud.spanner import Spanner
 from cloud.tls import Certificates
+from cloud.zerobus import Zerobus
 from demo.shop import Shop
 from harness import Cluster
 
@@ -18,6 +19,7 @@ class Stage:
         self.key_file = cluster.write_file("key.json", json.dumps(auth.service_account_key()))
         self.export = cluster.make_directory() / "orders"
         self.bigquery = stack.enter_context(BigQuery(auth, identity, project="acme"))
+        self.zerobus = stack.enter_context(Zerobus(identity))
         self.spanner = stack.enter_context(Spanner(auth, identity))
         self.spanner.project, self.spanner.instance, self.spanner.database_id = "acme", "prod", "shop"
         self.shop = Shop(self.spanner)

@@ -9,7 +9,7 @@ from harness import ROOT
 from harness.process import run
 
 
-def test_demo_carries_a_change_to_bigquery_and_cleans_up():
+def test_demo_carries_rows_to_bigquery_and_databricks_and_cleans_up():
     with tempfile.TemporaryDirectory() as directory:
         Path(directory).chmod(0o755)
         environment = os.environ | {"TMPDIR": directory, "PYTHONPATH": f"{ROOT}:{ROOT}/test"}
@@ -18,3 +18,4 @@ def test_demo_carries_a_change_to_bigquery_and_cleans_up():
     before, after = output.split("BigQuery's table")[1:]
     assert "| paid " in before
     assert "| cancelled " in after
+    assert " 500 | " in output.split("BigQuery has 500 customers. In Databricks")[1]
