@@ -153,11 +153,12 @@ def test_case_13_names_that_differ_in_case(db, bigquery):
     assert bigquery.table("shop", "t").rows == [{"id": 1, "dotted": 2, "a_b": 3}]
 
 
-def test_case_13_awkward_names_are_stable(db, bigquery):
+@pytest.mark.parametrize("method", ["insert_all", "write"])
+def test_case_13_awkward_names_are_stable(db, bigquery, method):
     names = {"seg.date": "seg_date", "1st & 2nd": "1st & 2nd", "東京": "東京", "order": "order", 'q"\\`€': "q____"}
     names |= {"_partitiontime": "__partitiontime", "?column?": "_column_", "long" * 15: "long" * 15}
     columns = ", ".join('{} AS "{}"'.format(i, name.replace('"', '""')) for i, name in enumerate(names))
-    job = define(db, {"query": f"SELECT {columns}"})
+    job = define(db, {"query": f"SELECT {columns}"}, method=method)
     db.run(job)
     db.run(job)
     assert bigquery.table("shop", "t").rows == [{name: i for i, name in enumerate(names.values())}] * 2

@@ -6,12 +6,14 @@ import random
 import struct
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
+from functools import partial
 
 import pytest
 from psycopg.types.json import Jsonb
 
 from cloud.bigquery.values import JSON_NULL
-from harness.bigquery_job import define, stored
+from harness import bigquery_job
+from harness.bigquery_job import stored
 
 TYPES = """
     CREATE TYPE mood AS ENUM ('sad', 'happy');
@@ -171,6 +173,16 @@ def types(db, bigquery):
     db.set({"TimeZone": "Asia/Kathmandu"})
 
 
+@pytest.fixture(params=["insert_all", "write"])
+def method(request):
+    return request.param
+
+
+@pytest.fixture
+def define(method):
+    return partial(bigquery_job.define, method=method)
+
+
 def create_table(db, cases):
     """Row 1 has the cases' values in columns c0, c1 and so on."""
     columns = ", ".join(f"{case[0]} AS c{i}" for i, case in enumerate(cases))
@@ -181,7 +193,7 @@ def by_column(cases, part):
     return {f"c{i}": case[part] for i, case in enumerate(cases)}
 
 
-def test_every_type(db, bigquery):
+def test_every_type(db, bigquery, define):
     create_table(db, NATURAL)
     db.run(define(db))
     table = bigquery.table("shop", "t")
@@ -191,14 +203,16 @@ def test_every_type(db, bigquery):
     assert table.rows[1] == table.rows[0]
 
 
-def test_every_type_on_the_independent_emulator(db, bigquery_emulator):
-    create_table(db, NATURAL)
+def test_every_type_on_the_independent_emulator(db, bigquery_emulator, define, method):
+    # The emulator cannot read the Storage Write API's packed times.
+    cases = [case for case in NATURAL if method != "write" or case[1] not in ("TIME", "DATETIME")]
+    create_table(db, cases)
     bigquery_emulator.create_server(db, "emulator")
     db.run(define(db, server="emulator", dataset_id=bigquery_emulator.dataset))
-    assert bigquery_emulator.rows("t") == [{"id": 1} | by_column(NATURAL, 2)]
+    assert bigquery_emulator.rows("t") == [{"id": 1} | by_column(cases, 2)]
 
 
-def test_nulls(db, bigquery):
+def test_nulls(db, bigquery, define):
     cases = [case for case in NATURAL if not case[1].startswith("REPEATED")]
     create_table(db, cases)
     db.sql("TRUNCATE t; INSERT INTO t (id) VALUES (1)")
@@ -206,13 +220,13 @@ def test_nulls(db, bigquery):
     assert bigquery.table("shop", "t").rows == [{"id": 1} | dict.fromkeys(by_column(cases, 0))]
 
 
-def test_chosen_types(db, bigquery):
+def test_chosen_types(db, bigquery, define):
     create_table(db, CHOSEN)
     db.run(define(db, columns={name: {"type": kind} for name, kind in by_column(CHOSEN, 1).items()}))
     assert bigquery.table("shop", "t").rows == [{"id": 1} | by_column(CHOSEN, 2)]
 
 
-def test_cases_14_to_17_are_refused_and_the_remedy_works(db, bigquery):
+def test_cases_14_to_17_are_refused_and_the_remedy_works(db, bigquery, define):
     create_table(db, REFUSED)
     for name, (expression, kind, words, remedy, _) in zip(by_column(REFUSED, 0), REFUSED, strict=True):
         error = db.run_error(define(db, {"table": "t", "select": ["id", name]}, columns={name: {"type": kind}}))
@@ -224,16 +238,19 @@ def test_cases_14_to_17_are_refused_and_the_remedy_works(db, bigquery):
     assert bigquery.table("shop", "t").rows == [{"id": 1} | by_column(REFUSED, 4)]
 
 
-def test_invalid_values_become_null_on_request(db, bigquery):
+def test_invalid_values_become_null_on_request(db, bigquery, define, method):
     create_table(db, REFUSED)
     db.run(
         define(db, columns={name: {"type": kind, "invalid": "null"} for name, kind in by_column(REFUSED, 1).items()})
     )
-    assert bigquery.calls("insertAll")[0].json == {"rows": [{"json": {"id": 1}}]}
+    if method == "write":
+        assert bigquery.write.calls("AppendRows")[0].message.proto_rows.rows.serialized_rows == [b"\x08\x01"]
+    else:
+        assert bigquery.calls("insertAll")[0].json == {"rows": [{"json": {"id": 1}}]}
     assert db.last_run("j").nulled_values == len(REFUSED)
 
 
-def test_limits_of_an_existing_column(db, bigquery):
+def test_limits_of_an_existing_column(db, bigquery, define):
     fields = [{"name": "n", "type": "NUMERIC", "precision": "4", "scale": "1"}, {"name": "at", "type": "TIMESTAMP"}]
     table = bigquery.create_table("shop", "t", [*fields, {"name": "s", "type": "STRING", "maxLength": "2"}])
     for columns, words in [
@@ -250,7 +267,7 @@ def test_limits_of_an_existing_column(db, bigquery):
 @pytest.mark.parametrize(
     ("encoding", "good", "bad"), [("LATIN1", "e9", None), ("WIN1252", "e9", "81"), ("SQL_ASCII", "c3a9", "e9")]
 )
-def test_other_encodings(make_db, bigquery, encoding, good, bad):
+def test_other_encodings(make_db, bigquery, encoding, good, bad, define):
     db = make_db(encoding)
     bigquery.create_server(db, "bigquery")
     text = "convert_from('\\x{}', '" + encoding + "')"
@@ -272,7 +289,7 @@ def load(db, kind, values):
             copy.write_row([value])
 
 
-def test_doubles_are_exact_and_shortest(db, bigquery):
+def test_doubles_are_exact_and_shortest(db, bigquery, define, method):
     rng = random.Random(1)
     values = [struct.unpack("d", rng.randbytes(8))[0] for _ in range(2000)]
     for exponent in range(-90, 5):
@@ -286,6 +303,8 @@ def test_doubles_are_exact_and_shortest(db, bigquery):
     load(db, "float8", values)
     db.run(define(db))
     assert stored(bigquery, "v") == values
+    if method == "write":
+        return
 
     rows = [
         row["json"]
@@ -340,7 +359,7 @@ GENERATORS = {
 
 
 @pytest.mark.parametrize("kind", GENERATORS)
-def test_random_values_arrive_exactly(db, bigquery, kind):
+def test_random_values_arrive_exactly(db, bigquery, kind, define):
     rng = random.Random(kind)
     values = [GENERATORS[kind](rng) for _ in range(1000)]
     load(db, kind, map(Jsonb, values) if kind.startswith("json") else values)

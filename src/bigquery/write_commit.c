@@ -146,8 +146,5 @@ write_commit(WriteStream *stream, BigQueryTable *table, const Sink *sink, const 
 		stream->name = pstrdup(text_to_utf8(state_get(intent, INTENT_STREAM)));
 	}
 	refusal.stream = stream;
-	if (!settle(&refusal, was_tried, intent))
-		return attempt_call(raise_refusal, &refusal);
-	run_totals.rows_landed += strtoi64(state_get(intent, INTENT_ROWS), NULL, 10);
-	return NULL;
+	return settle(&refusal, was_tried, intent) ? NULL : attempt_call(raise_refusal, &refusal);
 }
