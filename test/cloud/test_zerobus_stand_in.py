@@ -11,6 +11,8 @@ import grpc
 import pytest
 from google.protobuf import descriptor_pb2, text_format
 
+from harness.process import wait_until
+
 from .descriptors import Decoder
 from .faults import ALWAYS, Fail, GoAway, LostReply, Reset
 from .zerobus import Ack, EarlyOk, FailAfterStoring, Rotate, StopAcks
@@ -192,12 +194,15 @@ def test_a_view_hides_the_duplicates_that_the_table_keeps(zerobus, connect):
 
 
 def test_a_new_field_of_a_struct_reads_null_in_earlier_rows(zerobus):
-    zerobus.sql(f"CREATE TABLE {TABLE} (s ARRAY<STRUCT<a: INT>>)")
+    zerobus.sql(f"CREATE TABLE {TABLE} (s ARRAY<STRUCT<a: INT NOT NULL>>)")
     table = zerobus.table(TABLE)
     table.append([{"s": [{"a": 1}]}])
     zerobus.sql(f"ALTER TABLE {TABLE} ADD COLUMNS (`s`.element.`b` DATE, t INT)")
     assert table.types == {"s": "array<struct<a:int,b:date>>", "t": "int"}
     assert table.rows == [{"s": [{"a": 1, "b": None}], "t": None}]
+    assert not table.columns[0].members[0].members[0].nullable
+    zerobus.sql(f"ALTER TABLE {TABLE} ALTER COLUMN `s`.element.`a` DROP NOT NULL")
+    assert table.columns[0].members[0].members[0].nullable
 
 
 def batch(offset, **payload):
@@ -213,6 +218,7 @@ BREACHES = {
     "unknown column": lambda client: client.create(with_v("STRING").replace("'v'", "'V'")),
     "wrong type": lambda client: client.create(with_v("BYTES")),
     "wrong label": lambda client: client.create(with_v("STRING", "REQUIRED")),
+    "optional for NOT NULL": lambda client: client.create(ID.replace("REQUIRED", "OPTIONAL")),
     "repeated": lambda client: client.create(with_v("STRING", "REPEATED")),
     "NOT NULL left out": lambda client: client.create(with_v("STRING").removeprefix(ID)),
     "no offset": lambda client: client.create().put(**batch(None)),
@@ -263,6 +269,11 @@ def test_limits_and_switches(zerobus, connect):
     zerobus.acks_before_failure = True
     assert connect().create().send(1).send(2, 3).finish() == ("INVALID_ARGUMENT", [0])
     assert zerobus.table(TABLE).column("id") == [1, 1]
+    columns = ", ".join(f"c{n} BIGINT" for n in range(2, 2002))
+    zerobus.sql(f"CREATE OR REPLACE TABLE {TABLE} (id BIGINT NOT NULL, {columns})")
+    fields = [f"field {{name: 'c{n}' number: {n} label: LABEL_OPTIONAL type: TYPE_INT64}}" for n in range(2, 2002)]
+    assert connect().create(ID + "".join(fields[1:])).finish()[0] == "OK"
+    assert connect().create(ID + "".join(fields)).finish()[0] == "INVALID_ARGUMENT"
     zerobus.sql(f"ALTER TABLE {TABLE} ADD COLUMNS (d DECIMAL(9, 2))")
     zerobus.refuses_decimal = True
     assert connect().create().finish()[0] == "UNIMPLEMENTED"
@@ -271,8 +282,7 @@ def test_limits_and_switches(zerobus, connect):
 def test_acknowledgements_are_late_and_cumulative(zerobus, connect):
     zerobus.ack_delay = math.inf
     client = connect().create().send(1, 2).send(3).send(4, 5, 6)
-    while len(zerobus.table(TABLE).rows) < 6:
-        time.sleep(0.005)
+    wait_until(lambda: len(zerobus.table(TABLE).rows) == 6)
     zerobus.ack_delay = 0
     assert client.ack() == 2
     zerobus.ack_delay = 0.15
@@ -302,7 +312,6 @@ def test_the_rate_limit_slows_a_stream_or_ends_it(zerobus, connect):
         (LostReply(), ("UNAVAILABLE", []), [1, 2]),
         (Ack(7), ("OK", [7, 1]), [1, 2]),
         (StopAcks(), ("UNAVAILABLE", []), [1, 2]),
-        (GoAway(10), ("OK", [1]), [1, 2]),
     ],
 )
 def test_faults_strike_one_batch(zerobus, connect, fault, outcome, ids):
@@ -314,6 +323,23 @@ def test_faults_strike_one_batch(zerobus, connect, fault, outcome, ids):
         zerobus.streams[0].rotate(0.5)
     assert client.send(2).finish() == outcome
     assert zerobus.table(TABLE).column("id") == ids
+
+
+def test_after_goaway_a_stream_has_its_grace_and_the_next_one_a_new_connection(zerobus, connect):
+    zerobus.faults.add(GoAway(grace=1), on="batch")
+    client = connect().create()
+    assert client.send(1).ack() == 0
+    assert client.replies.code().name != "DEADLINE_EXCEEDED"
+    assert connect().create().finish()[0] == "OK"
+    assert zerobus.streams[0].connection != zerobus.streams[1].connection
+
+
+def test_a_stream_that_the_client_leaves_is_recorded_as_cancelled(zerobus, connect):
+    client = connect().create()
+    assert client.send(1).ack() == 0
+    client.replies.cancel()
+    (stream,) = zerobus.streams
+    assert wait_until(lambda: stream.closed and stream.status, timeout=10) == "CANCELLED"
 
 
 def test_a_stale_acknowledgement_repeats(zerobus, connect):

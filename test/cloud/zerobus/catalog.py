@@ -32,13 +32,17 @@ class Table:
         return self._schemas[-1][1]
 
     @property
+    def row_type(self) -> Column:
+        return Column(self.name, "struct", members=self.columns)
+
+    @property
     def types(self) -> dict[str, str]:
         """Such as {"id": "bigint", "tags": "array<string>"}."""
         return {column.name: column.type_text for column in self.columns}
 
     @property
     def rows(self) -> list[Row]:
-        now, row_type = time.monotonic(), Column(self.name, "struct", members=self.columns)
+        now, row_type = time.monotonic(), self.row_type
         visible = [rows for since, rows in self._batches if since <= now]
         return [row_type.complete(row) for rows in visible for row in rows]
 

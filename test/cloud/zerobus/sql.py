@@ -5,7 +5,9 @@ ADD COLUMNS (in structs too), DROP COLUMN, RENAME COLUMN, ALTER COLUMN and SET T
 """
 
 import re
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import duckdb
@@ -26,10 +28,14 @@ _PRIVILEGES = {"CATALOG": {"USE CATALOG"}, "SCHEMA": {"USE SCHEMA", "CREATE TABL
 def run(catalog: Catalog, sql: str) -> list[Row]:
     """Run one statement, or raise Fail."""
     try:
-        # sqlglot cannot parse a grant on a catalog.
-        if grant := re.fullmatch(r"\s*GRANT ([A-Z, ]+) ON (CATALOG|SCHEMA|TABLE) (\S+) TO `([^`]+)`;?\s*", sql):
-            _grant(catalog, *grant.groups())
-            return []
+        # sqlglot can parse neither a grant on a catalog nor the altering of a nested field.
+        for pattern, handler in [
+            (r"GRANT ([A-Z, ]+) ON (CATALOG|SCHEMA|TABLE) (\S+) TO `([^`]+)`", _grant),
+            (r"ALTER TABLE (\S+) ALTER COLUMN (\S+) DROP NOT NULL", _drop_not_null),
+        ]:
+            if found := re.fullmatch(rf"\s*{pattern};?\s*", sql):
+                handler(catalog, *found.groups())
+                return []
         statements = sqlglot.parse(sql, _DIALECT)
         require(len(statements) == 1, "PARSE_SYNTAX_ERROR", "A request holds one statement.")
         match tree := statements[0]:
@@ -176,13 +182,9 @@ def _alter(table: Table, action: Any) -> None:
         case exp.AlterColumn() if action.args.get("dtype"):
             old = _column(table, action.name)
             table.replace_column(old, parse_type(old.name, action.args["dtype"], old.nullable))
-        case exp.AlterColumn() if action.args.get("allow_null") is not None:
+        case exp.AlterColumn() if action.args.get("allow_null") is False:
             old = _column(table, action.name)
-            new = replace(old, nullable=action.args["allow_null"])
-            if new.nullable:
-                table.set_columns(tuple(new if column is old else column for column in table.columns))
-            else:
-                table.replace_column(old, new)
+            table.replace_column(old, replace(old, nullable=False))
         case _:
             require(False, "PARSE_SYNTAX_ERROR", f"The stand-in does not know this action: {action}")
 
@@ -194,20 +196,31 @@ def _add_columns(table: Table, definitions: list[Any]) -> None:
     enabled = {name.removesuffix("-preview") for name, value in table.properties.items() if value == "supported"}
     missing = _features(columns) - enabled
     require(not missing, "DELTA_FEATURES_REQUIRE_MANUAL_ENABLEMENT", f"Set {sorted(missing)} to 'supported' first.")
-    row = Column(table.name, "struct", members=table.columns)
+    row = table.row_type
     for definition, column in zip(definitions, columns, strict=True):
         path = [part.name for part in definition.this.find_all(exp.Identifier, bfs=False)]
-        row = _with_member(row, path[:-1], column)
+        row = _changed(row, path[:-1], partial(_with_member, column))
     table.set_columns(row.members)
 
 
-def _with_member(parent: Column, path: list[str], new: Column) -> Column:
+def _with_member(new: Column, parent: Column) -> Column:
+    require(parent.kind == "struct", "INVALID_FIELD_NAME", f"`{parent.name}` is not a struct.")
+    check_names((*parent.members, new))
+    return replace(parent, members=(*parent.members, new))
+
+
+def _drop_not_null(catalog: Catalog, name: str, field: str) -> None:
+    table = _find(catalog, exp.to_table(name, dialect=_DIALECT))
+    path = [token.text for token in sqlglot.tokenize(field, _DIALECT)[::2]]
+    table.set_columns(_changed(table.row_type, path, partial(replace, nullable=True)).members)
+
+
+def _changed(parent: Column, path: list[str], change: Callable[[Column], Column]) -> Column:
+    """`parent`, with `change` applied to what `path` leads to."""
     if not path:
-        require(parent.kind == "struct", "INVALID_FIELD_NAME", f"`{parent.name}` is not a struct.")
-        check_names((*parent.members, new))
-        return replace(parent, members=(*parent.members, new))
+        return change(parent)
     names = ["element"] if parent.kind == "array" else [member.name.lower() for member in parent.members]
     require(path[0].lower() in names, "FIELD_NOT_FOUND", f"`{parent.name}` has no field `{path[0]}`.")
     members, index = list(parent.members), names.index(path[0].lower())
-    members[index] = _with_member(members[index], path[1:], new)
+    members[index] = _changed(members[index], path[1:], change)
     return replace(parent, members=tuple(members))
