@@ -152,15 +152,25 @@ recover(Window *window, GrpcStatus *status)
 	}
 }
 
+/* A rotation, or the end of a call that had done its work and lay idle. */
+static bool
+is_routine_end(const Window *window, const GrpcStatus *status)
+{
+	if (window->breakage != NULL || status->timed_out)
+		return false;
+	if (window->acked > 0 && window->rows_sent == 0)
+		return true;
+	return window->leave_at != 0 &&
+		   (status->code == GRPC_OK || status->code == GRPC_CANCELLED || status->transient);
+}
+
 static void
 end_call(Window *window)
 {
 	GrpcStatus status = grpc_end(window->call);
-	bool rotated = window->leave_at != 0 && window->breakage == NULL && !status.timed_out &&
-				   (status.code == GRPC_OK || status.code == GRPC_CANCELLED || status.transient);
 
 	window->call = NULL;
-	if (rotated)
+	if (is_routine_end(window, &status))
 		window->start_at = window->acked > 0 ? 0 : loop_now() + IDLE_ROTATION_PAUSE;
 	else if (window->batches > 0 && !window->pool->draining)
 		recover(window, window->breakage != NULL ? window->breakage : &status);

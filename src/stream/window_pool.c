@@ -202,6 +202,9 @@ submit(WindowPool *pool, int rows)
 	*batch = *filling;
 	*filling = next;
 
+	/* Finds out whether the call ended while it lay idle. */
+	if (window->batches == 0 && window->call != NULL)
+		loop_turn();
 	window_take(window, batch);
 	window_batch_trim_spares(pool);
 	serve(pool);
