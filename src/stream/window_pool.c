@@ -179,7 +179,7 @@ choose_window(WindowPool *pool)
 
 	if (pool->protocol->route != NULL)
 		n = pool->protocol->route(((Window *) linitial(pool->windows))->arg, n);
-	return list_nth(pool->windows, (int) (n % list_length(pool->windows)));
+	return list_nth(pool->windows, (int) (n % pool->windows->length));
 }
 
 /* Sends the first so many of the rows that were gathered, and goes on gathering after the rest. */
