@@ -24,7 +24,8 @@ class Decoder:
             self.descriptor = descriptor_pool.DescriptorPool().Add(file).message_types_by_name[proto.name]
         except TypeError as error:
             raise DescriptorError(str(error)) from error
-        self.message_class = message_factory.GetMessageClass(self.descriptor)
+        self._classes = message_classes(self.descriptor.file.message_types_by_name.values())
+        self.message_class = self._classes[proto.name]
 
     def decode(self, record: bytes) -> dict[str, Any]:
         """Every field by name: None if absent, a list if repeated, a dict for a message or a map.
@@ -38,6 +39,19 @@ class Decoder:
         if not message.IsInitialized():
             raise DescriptorError(f"missing required fields: {', '.join(message.FindInitializationErrors())}")
         return _to_dict(message)
+
+
+def message_classes(descriptors: Any) -> dict[str, Any]:
+    """The classes of these messages and of all within them, by full name.
+
+    Keep the result while any of them is in use. The library holds classes only weakly, and crashes if one thread
+    takes up a class that another is collecting.
+    """
+    classes = {}
+    for descriptor in descriptors:
+        classes[descriptor.full_name] = message_factory.GetMessageClass(descriptor)
+        classes |= message_classes(descriptor.nested_types)
+    return classes
 
 
 def is_map(field: Any) -> bool:

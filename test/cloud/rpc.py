@@ -202,6 +202,7 @@ class RpcService(Service):
         try:
             yield from self._answer(call.opening, steps(), context)
         finally:
+            call.opening.status = call.opening.status or "CANCELLED"
             call._close()
 
     def _answer(self, request: Request, steps: Iterator[Any], context: Any) -> Iterator[bytes]:

@@ -335,8 +335,9 @@ def test_after_goaway_a_stream_has_its_grace_and_the_next_one_a_new_connection(z
 
 
 def test_a_stream_that_the_client_leaves_is_recorded_as_cancelled(zerobus, connect):
-    client = connect().create()
-    assert client.send(1).ack() == 0
+    zerobus.ack_delay = math.inf
+    client = connect().create().send(1)
+    wait_until(lambda: zerobus.table(TABLE).rows)
     client.replies.cancel()
     (stream,) = zerobus.streams
     assert wait_until(lambda: stream.closed and stream.status, timeout=10) == "CANCELLED"

@@ -6,7 +6,9 @@ and test_zerobus_sdk.py has that SDK check them.
 
 from typing import Any
 
-from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
+from google.protobuf import descriptor_pb2, descriptor_pool
+
+from ..descriptors import message_classes
 
 PROTO = 1
 
@@ -53,9 +55,9 @@ def _build() -> Any:
         message = file.message_type.add(name=name)
         for number, declaration in fields.items():
             _declare(message, number, *declaration.split())
-    return descriptor_pool.DescriptorPool().Add(file).message_types_by_name
+    return message_classes(descriptor_pool.DescriptorPool().Add(file).message_types_by_name.values())
 
 
-_TYPES = _build()
-StreamRequest: Any = message_factory.GetMessageClass(_TYPES["Request"])
-StreamResponse: Any = message_factory.GetMessageClass(_TYPES["Response"])
+_CLASSES = _build()
+StreamRequest: Any = _CLASSES["Request"]
+StreamResponse: Any = _CLASSES["Response"]

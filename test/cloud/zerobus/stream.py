@@ -84,7 +84,9 @@ class Stream:
     - `table`, `descriptor` (a DescriptorProto), `connection`, and `batches` in order; `rows` are the stored ones.
     - `max_unacked_batches`, `max_unacked_rows` and `max_unacked_bytes`: the most that had arrived unacknowledged.
     - `opened`, `signalled` (to close), `half_closed` (by the client) and `closed`: monotonic times, or None.
-    - `status`: the name of the code that it ended with, "CANCELLED" if the client left, or None.
+    - `status`: the name of the code that it ended with, "CANCELLED" if it was broken off, or None.
+
+    grpcio first reports a client that leaves as one that half-closes, so with all acknowledged that may end as "OK".
     """
 
     def __init__(self, service: "Zerobus", call: Call, table: Table, reader: RecordReader) -> None:
