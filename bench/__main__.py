@@ -31,7 +31,9 @@ MAX_REPEATS = 15
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
-    parser.add_argument("--paths", nargs="+", choices=PATHS, default=["pull", "insert_all", "parquet"])
+    parser.add_argument(
+        "--paths", nargs="+", choices=PATHS, default=["pull", "insert_all", "parquet", "write", "zerobus"]
+    )
     parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
     parser.add_argument("--rows", type=positive, help="rows in each workload (default: its own number)")
     parser.add_argument("--rounds", type=positive, default=3, help="timed runs of each side (default: 3)")

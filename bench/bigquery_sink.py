@@ -24,23 +24,32 @@ class Tally:
     rows: int = 0
     key_sum: int = 0
 
+    def add(self, keys: list[bytes] | list[int]) -> None:
+        self.rows += len(keys)
+        self.key_sum += sum(map(int, keys))
+
+    def take(self) -> "Tally":
+        """The counts so far, which start again from zero."""
+        taken = replace(self)
+        self.rows = self.key_sum = 0
+        return taken
+
 
 class BigQuerySink(BigQuery):
     def __init__(self, auth: GoogleAuth, tls: Identity | None) -> None:
         super().__init__(auth, tls)
-        self._tally = Tally()
+        self.tally = Tally()
         counters = {"insertAll": BigQuerySink._count, "upload.begin": BigQuerySink._count_upload}
         self.routes = [replace(route, handler=counters.get(route.name, route.handler)) for route in self.routes]
 
     def take_tally(self) -> Tally:
-        tally, self._tally = self._tally, Tally()
-        return tally
+        return self.tally.take()
 
     def _count(self, request: Request, **_: str) -> Reply:
         self.requests.clear()
         if len(request.body) > MAX_REQUEST_BYTES:
             raise Fail(400, "Request payload size exceeds the limit.")
-        self._add(_KEY.findall(request.body))
+        self.tally.add(_KEY.findall(request.body))
         return Reply({"kind": "bigquery#tableDataInsertAllResponse"})
 
     def _count_upload(self, request: Request, **_: str) -> Reply:
@@ -51,11 +60,7 @@ class BigQuerySink(BigQuery):
                 keys = pyarrow.parquet.read_table(io.BytesIO(data), columns=["id"])["id"].to_pylist()
             else:
                 keys = _KEY_OF_LINE.findall(data)
-            self._add(keys)
+            self.tally.add(keys)
             return Reply({"status": {"state": "DONE"}, "statistics": {"load": {"outputRows": str(len(keys))}}})
 
         return self.uploads.begin(self.url, request, finish)
-
-    def _add(self, keys: list[bytes] | list[int]) -> None:
-        self._tally.rows += len(keys)
-        self._tally.key_sum += sum(map(int, keys))

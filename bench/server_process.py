@@ -4,13 +4,22 @@ import contextlib
 import multiprocessing
 from collections.abc import Callable
 from multiprocessing.connection import Connection
-from typing import Any, Generic, Self, TypeVar
+from typing import Any, Generic, Protocol, Self, TypeVar
 
-from cloud.auth import GoogleApi, GoogleAuth
+from cloud.auth import GoogleAuth
 from cloud.tls import Identity
 from harness import Database
 
-S = TypeVar("S", bound=GoogleApi)
+
+class StandIn(Protocol):
+    wrapper: str
+
+    def server_options(self) -> dict[str, str]: ...
+
+    def mapping_options(self) -> dict[str, str]: ...
+
+
+S = TypeVar("S", bound=StandIn)
 R = TypeVar("R")
 
 
@@ -42,7 +51,7 @@ class ServerProcess(Generic[S]):
         return db.create_server(db.cluster.unique_name("server"), *self.call(_definition))
 
 
-def _definition(service: GoogleApi) -> tuple[str, dict[str, str], dict[str, str]]:
+def _definition(service: StandIn) -> tuple[str, dict[str, str], dict[str, str]]:
     return service.wrapper, service.server_options(), service.mapping_options()
 
 

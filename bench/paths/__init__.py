@@ -7,7 +7,9 @@ from bench.paths.load import Load
 from bench.paths.parquet import Parquet
 from bench.paths.pull import Pull, PullExisting
 from bench.paths.refresh import Replace, Upsert
+from bench.paths.streams import Write, Zerobus
 
 PATHS: dict[str, type[Path]] = {
-    path.name: path for path in (Pull, PullExisting, Upsert, Replace, InsertAll, Load, Parquet, Incremental)
+    path.name: path
+    for path in (Pull, PullExisting, Upsert, Replace, InsertAll, Load, Write, Zerobus, Parquet, Incremental)
 }

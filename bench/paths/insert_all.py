@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from typing import Any
 
 from bench.bigquery_sink import BigQuerySink, Tally
 from bench.meter import Statement
@@ -13,16 +14,20 @@ from cloud.tls import Identity
 class InsertAll(Path):
     name = "insert_all"
     target = 0.8
+    service_type: Any = BigQuerySink
 
     def start(self, tls: Identity | None, cleanup: ExitStack) -> None:
-        self._bigquery = cleanup.enter_context(ServerProcess(BigQuerySink, tls))
-        self._server = self._bigquery.create_server(self.db)
+        self.service = cleanup.enter_context(ServerProcess(self.service_type, tls))
+        self._server = self.service.create_server(self.db)
+
+    def sink(self) -> dict[str, Any]:
+        return {"dataset_id": "bench", "table_id": self.data.relation, "method": self.name}
 
     @contextmanager
-    def run(self, repeats: int) -> Iterator[list[Statement]]:
+    def run(self, repeats: int, **settings: object) -> Iterator[list[Statement]]:
         table, rows = self.data.relation, self.data.rows
-        sink = {"server": self._server, "dataset_id": "bench", "table_id": table, "method": self.name, "mode": "append"}
-        # BigQuery has no NULL array.
+        sink = {"server": self._server, "mode": "append"} | self.sink() | settings
+        # Neither BigQuery nor Zerobus has a NULL array.
         nullable_arrays = self.db.column(
             "SELECT column_name::text FROM information_schema.columns"
             " WHERE table_name = %s AND data_type = 'ARRAY' AND is_nullable = 'YES'",
@@ -31,4 +36,4 @@ class InsertAll(Path):
         columns = {name: {"invalid": "null"} for name in nullable_arrays}
         yield [self.new_job({"table": f"public.{table}"}, sink | {"columns": columns}) for _ in range(repeats)]
         sent = Tally(rows * repeats, rows * (rows + 1) // 2 * repeats)
-        self.expect("what arrived", self._bigquery.call(BigQuerySink.take_tally), sent)
+        self.expect("what arrived", self.service.call(self.service_type.take_tally), sent)

@@ -35,6 +35,7 @@ class Stream:
     resource: Any
     table: Table
     rows: list[dict[str, Any]] = field(default_factory=list)
+    count: int = 0
     finalized: bool = False
     holder: Call | None = None
 
@@ -123,7 +124,7 @@ class StorageWrite(RpcService):
     def _finalize(self, request: Request) -> list[Any]:
         stream = self._stream_named(request.message.name)
         stream.finalized = True
-        return [types.FinalizeWriteStreamResponse.pb()(row_count=len(stream.rows))]
+        return [types.FinalizeWriteStreamResponse.pb()(row_count=stream.count)]
 
     def _commit_error(self, table: Table, name: str) -> str | None:
         stream = self.streams.get(name)
@@ -165,7 +166,7 @@ class StorageWrite(RpcService):
                 call.send(self._append(stream, reader, message))
 
     def _append(self, stream: Stream, reader: RowReader, message: Any) -> Any:
-        end, records = len(stream.rows), message.proto_rows.rows.serialized_rows
+        end, records = stream.count, message.proto_rows.rows.serialized_rows
         offset = message.offset.value if message.HasField("offset") else end
         if stream.finalized:
             return _refusal("INVALID_ARGUMENT", "The stream is finalized.", "STREAM_FINALIZED")
@@ -190,13 +191,18 @@ class StorageWrite(RpcService):
             return reply
 
         stream.rows += rows.values()
+        stream.count += len(rows)
         if not stream.pending:
             _show(stream.table, list(rows.values()))
-        reply = types.AppendRowsResponse.pb()(write_stream=stream.resource.name)
-        reply.append_result.SetInParent()
-        if message.HasField("offset"):
-            reply.append_result.offset.CopyFrom(message.offset)
-        return reply
+        return acknowledgement(stream, message)
+
+
+def acknowledgement(stream: Stream, message: Any) -> Any:
+    reply = types.AppendRowsResponse.pb()(write_stream=stream.resource.name)
+    reply.append_result.SetInParent()
+    if message.HasField("offset"):
+        reply.append_result.offset.CopyFrom(message.offset)
+    return reply
 
 
 def _check_routing(request: Request, key: str, value: str) -> None:
