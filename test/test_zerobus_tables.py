@@ -1,6 +1,5 @@
 """The workspace's side of a Zerobus sink: its table, the DDL that makes it, and the change log's view."""
 
-import json
 import time
 from decimal import Decimal
 
@@ -33,7 +32,9 @@ def define_log(db, source=None, **keys):
 
 def test_a_name_has_three_plain_parts(db, zerobus, workspace):
     for name in ["t", "a.t", "a.b.c.d", "a..t", "a.b.", "a.b.é", "a.b-c.t", "a.b.`t", "a.b.t/x", "a.b." + "t" * 256]:
-        assert "catalog.schema.table" in db.create_job_error("j", {"table": "t"}, {"server": "lake", "table": name}).text
+        assert (
+            "catalog.schema.table" in db.create_job_error("j", {"table": "t"}, {"server": "lake", "table": name}).text
+        )
     assert '"sink.table"' in db.create_job_error("j", {"table": "t"}, {"server": "lake"}).message
     assert "no room" in db.run_error(define_log(db, table="main.default." + "t" * 250)).message
     db.sql("SELECT rivet_drop_job('j')")
@@ -127,12 +128,12 @@ def test_a_failed_look_up_is_not_a_missing_table(db, zerobus, workspace):
     db.sql("SELECT rivet_drop_job('j')")
     workspace.faults.add(Fail(404, body=b"<html>"), on="tables.get")
     assert "workspace_url" in db.run_error(define(db)).hint
-    workspace.faults.add(Malformed(), on="tables.get")
-    assert db.run_error("j").sqlstate == "08P01"
     assert not statements(zerobus)
 
     workspace.faults.add(Fail(503), on="tables.get", times=2)
     db.run("j")
+    workspace.faults.add(Malformed(), on="tables.get")
+    assert db.run_error("j").sqlstate == "08P01"
 
 
 def test_a_table_without_grants_gets_them_from_the_hint(db, zerobus, workspace):
@@ -157,7 +158,11 @@ def test_a_table_that_was_dropped_or_made_again_stops_a_resuming_job(db, zerobus
     db.run("j")
     db.run("j")
     assert select(zerobus) == ROWS
-    zerobus.sql(f"CREATE OR REPLACE TABLE {TABLE} (id INT, v STRING)")
+
+
+def test_a_table_that_the_job_created_is_known_by_its_id(db, zerobus):
+    db.run(define(db, incremental()))
+    zerobus.table(TABLE).id = "another"
     assert "dropped and created again" in db.run_error("j").message
 
 
@@ -233,7 +238,7 @@ def test_a_warehouse_that_never_starts_is_given_up_or_cancelled(db, zerobus, wor
     assert run.error().sqlstate == "57014"
     assert time.monotonic() - started < 5
 
-    db.set({"rivet.network_timeout": "250ms", "rivet.max_retries": 100})
+    db.set({"rivet.network_timeout": "150ms", "rivet.max_retries": 100})
     assert "did not finish" in db.run_error("j").message
     assert workspace.statements[-1].status == {"state": "CANCELED"}
     assert not zerobus.requests
@@ -282,12 +287,16 @@ def test_what_appears_while_the_warehouse_starts_is_checked(db, zerobus, workspa
     assert not zerobus.requests
 
 
-def test_a_statement_that_had_no_effect_is_noticed(db, zerobus, workspace):
-    workspace.pending_polls = 0
-    done = {"statement_id": "1", "status": {"state": "SUCCEEDED"}}
+def test_a_table_that_is_replaced_while_the_warehouse_starts_is_noticed(db, zerobus, workspace):
+    db.run(define(db, incremental()))
+    db.sql("ALTER TABLE t ADD c int")
+    workspace.refuse_statement = lambda _: setattr(zerobus.table(TABLE), "id", "another")
+    assert "dropped during the run" in db.run_error("j").message
+
+
+def test_a_statement_that_the_catalog_never_shows_is_noticed(db, zerobus):
     db.run(define(db))
     zerobus.table(TABLE).overrides["columns"] = zerobus.table(TABLE).resource()["columns"]
-    workspace.faults.add(Malformed(json.dumps(done).encode()), on="statements.execute")
     db.sql("ALTER TABLE t ADD c int")
     assert "not as rivet has just made it" in db.run_error("j").message
 
@@ -339,7 +348,10 @@ def test_a_full_job_shows_only_complete_snapshots(db, zerobus):
     [
         (f"CREATE TABLE {TABLE} (id INT)", "is not a view"),
         (f"CREATE VIEW {TABLE} AS SELECT 1 AS id", "did not create"),
-        (f"CREATE VIEW {TABLE} AS SELECT 1 AS id /* Maintained by rivet, which overwrites any edit. */, 2", "not create"),
+        (
+            f"CREATE VIEW {TABLE} AS SELECT 1 AS id /* Maintained by rivet, which overwrites any edit. */, 2",
+            "not create",
+        ),
     ],
 )
 def test_what_has_the_views_name_is_left_alone(db, zerobus, ddl, words):
@@ -373,6 +385,10 @@ def test_the_view_casts_decimals_and_refuses_what_it_could_not(db, zerobus):
 
     db.sql("UPDATE t SET n = 1; SELECT rivet_reset('j')")
     db.run("j")
+    assert select(zerobus, "n") == [("1.00",), ("1.00",)]
+    zerobus.sql(f"DROP TABLE {LOG}")
+    db.sql("SELECT rivet_reset('j')")
+    db.run("j")
     assert select(zerobus, "n") == [(1,), (1,)]
 
 
@@ -399,7 +415,11 @@ def test_new_and_dropped_columns(db, zerobus):
     db.run(define_log(db, columns={"doc": {"type": "VARIANT"}}, retry_backoff="50ms"))
     assert statements(zerobus)[3:] == ["ALTER TABLE"] * 3 + ["ALTER VIEW"]
     assert f'added column "doc" to "{LOG}"' in db.notices
-    assert select(zerobus, "id, v, doc, YEAR(at)") == [(1, "a", None, None), (2, "b", None, None), (3, None, "[1]", 2024)]
+    assert select(zerobus, "id, v, doc, YEAR(at)") == [
+        (1, "a", None, None),
+        (2, "b", None, None),
+        (3, None, "[1]", 2024),
+    ]
 
 
 def test_new_fields_of_a_composite(db, zerobus):
@@ -409,6 +429,11 @@ def test_new_fields_of_a_composite(db, zerobus):
     db.run("j")
     assert select(zerobus, "p, ps")[0] == ({"a": 1, "b": "x"}, [{"a": 2, "b": "y"}])
     assert statements(zerobus)[3:] == ["ALTER TABLE", "ALTER VIEW"]
+
+    db.sql("ALTER TABLE t DROP p, DROP ps; ALTER TYPE pair ALTER ATTRIBUTE a TYPE bigint; ALTER TABLE t ADD p pair")
+    error = db.run_error("j")
+    assert "ALTER COLUMN `p`.`a` TYPE BIGINT;" in error.hint
+    assert '"type"' not in error.hint
 
 
 def test_not_null_is_lifted_with_the_sources(db, zerobus):

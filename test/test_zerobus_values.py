@@ -139,7 +139,9 @@ def test_types_that_the_job_or_the_table_chooses(db, zerobus):
     table = zerobus.table(TABLE)
     assert table.types == {"id": "int"} | by_column(CHOSEN, 2)
     assert "If it is UTC" in db.run_error(define(db)).hint
-    db.run(define(db, columns={name: {"type": "TIMESTAMP"} for name, kind in table.types.items() if kind == "timestamp"}))
+    db.run(
+        define(db, columns={name: {"type": "TIMESTAMP"} for name, kind in table.types.items() if kind == "timestamp"})
+    )
     assert table.rows == [{"id": 1} | by_column(CHOSEN, 3)] * 2
 
 
@@ -191,4 +193,4 @@ def test_random_values_arrive_exactly(db, zerobus, kind):
     db.run(define(db))
     if kind in ("numeric", "time", "json", "jsonb"):
         values = db.column("SELECT v::text FROM t ORDER BY id")
-    assert zerobus.table(TABLE).column("v") == values
+    assert [row["v"] for row in sorted(zerobus.table(TABLE).rows, key=lambda row: row["id"])] == values

@@ -162,7 +162,8 @@ append_jsonb_number(StringInfo out, const char *numeric, const TypeSystem *syste
 	start = buffer_room(out, decimal_room(&decimal));
 	length = (int) (decimal_print(start, &decimal) - start);
 	out->len += length;
-	return length <= DBL_DIG ? NULL : json_check_number((Span){start, length}, system);
+	return length <= DBL_DIG || system == NULL ? NULL
+											   : json_check_number((Span){start, length}, system);
 }
 
 static const ValueFault *append_container(StringInfo out, const JsonbContainer *container,
@@ -190,7 +191,20 @@ append_entry(StringInfo out, JEntry entry, const char *data, uint32 *offset, int
 	return NULL;
 }
 
-/* An object stores all its keys, and then all its values. */
+static inline void
+append_separator(StringInfo out, char separator, bool spaced)
+{
+	char *at = buffer_room(out, 2);
+
+	at[0] = separator;
+	at[1] = ' ';
+	out->len += 1 + spaced;
+}
+
+/*
+ * An object stores all its keys, and then all its values.  Without a `system` nothing is refused,
+ * and the text is PostgreSQL's own.
+ */
 static const ValueFault *
 append_container(StringInfo out, const JsonbContainer *container, int depth,
 				 const TypeSystem *system)
@@ -201,8 +215,10 @@ append_container(StringInfo out, const JsonbContainer *container, int depth,
 	const char *data = (const char *) (values + count);
 	uint32 key_offset = 0;
 	uint32 offset = is_object ? getJsonbOffset(container, count) : 0;
-	const ValueFault *fault = json_check_depth(depth, system);
+	const ValueFault *fault = system != NULL ? json_check_depth(depth, system) : NULL;
 
+	if (system == NULL)
+		check_stack_depth();
 	if (JsonContainerIsScalar(container))
 		return append_entry(out, values[0], data, &offset, depth, system);
 
@@ -210,16 +226,26 @@ append_container(StringInfo out, const JsonbContainer *container, int depth,
 	for (int i = 0; i < count && fault == NULL; i++)
 	{
 		if (i > 0)
-			json_append_char(out, ',');
+			append_separator(out, ',', system == NULL);
 		if (is_object)
 		{
 			append_entry(out, container->children[i], data, &key_offset, depth, system);
-			json_append_char(out, ':');
+			append_separator(out, ':', system == NULL);
 		}
 		fault = append_entry(out, values[i], data, &offset, depth, system);
 	}
 	json_append_char(out, is_object ? '}' : ']');
 	return fault;
+}
+
+Span
+json_text_of_jsonb(Datum jsonb)
+{
+	StringInfoData text;
+
+	initStringInfo(&text);
+	append_container(&text, &DatumGetJsonbP(jsonb)->root, 1, NULL);
+	return (Span){text.data, text.len};
 }
 
 static const ValueFault *

@@ -25,6 +25,9 @@ json_append_literal(StringInfo out, const char *text)
 /* Quotes and escapes text in any encoding that a server can have. */
 extern void json_append_string(StringInfo out, Span text);
 
+/* What jsonb_out() gives, much faster. */
+extern Span json_text_of_jsonb(Datum jsonb);
+
 /*
  * Appends any value, in the server's encoding: an array as an array, a composite as an object, and
  * what JSON has no type for as a string.  Only a lone jsonb needs no json_check() afterwards.

@@ -239,7 +239,8 @@ read_remote_string(const ValuePlan *plan, Datum datum, Value *value)
 static const ValueFault *
 read_string(const ValuePlan *plan, Datum datum, Value *value)
 {
-	value->bytes = datum_text(plan->source, datum);
+	value->bytes = plan->source->form == DATUM_JSONB ? json_text_of_jsonb(datum)
+													 : datum_text(plan->source, datum);
 	return datum_text_to_utf8(&value->bytes) ? check_length(plan, value->bytes)
 											 : encoding_fault(plan);
 }

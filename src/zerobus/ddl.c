@@ -82,20 +82,21 @@ refuse_retyping(const ZerobusTable *table, const char *path, const LogicalType *
 				const LogicalType *planned)
 {
 	const char *type = zerobus_type_sql(planned);
+	const char *keep_type = psprintf("; or \"type\": \"%s\", which sends each value that fits",
+									 zerobus_types.type_name(found));
+	bool is_column = list_member_ptr(table->plan->table->members, planned);
+	List *widening =
+		list_make2(alter_table(table, "SET TBLPROPERTIES ('delta.enableTypeWidening' = 'true')"),
+				   alter_table(table, psprintf("ALTER COLUMN %s TYPE %s", path, type)));
 
-	ereport(
-		ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
-		errmsg("column %s of Databricks table \"%s\" must become %s", text_from_utf8(path),
-			   table->name, text_from_utf8(type)),
-		errdetail("rivet changes no type there, because rows that Zerobus has acknowledged and "
-				  "not yet written would not reach the table.  No row was sent."),
-		errhint("Give the column another \"name\" in the sink's \"columns\", which adds it beside "
-				"the old one; or \"type\": \"%s\", which sends each value that fits.  Or, once "
-				"all earlier rows show in the table, run:\n%s",
-				zerobus_types.type_name(found),
-				zerobus_script(list_make2(
-					alter_table(table, "SET TBLPROPERTIES ('delta.enableTypeWidening' = 'true')"),
-					alter_table(table, psprintf("ALTER COLUMN %s TYPE %s", path, type))))));
+	ereport(ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
+			errmsg("column %s of Databricks table \"%s\" must become %s", text_from_utf8(path),
+				   table->name, text_from_utf8(type)),
+			errdetail("rivet changes no type there, because rows that Zerobus has acknowledged and "
+					  "not yet written would not reach the table.  No row was sent."),
+			errhint("Give the column another \"name\" in the sink's \"columns\", which adds it "
+					"beside the old one%s.  Or, once all earlier rows show in the table, run:\n%s",
+					is_column ? keep_type : "", zerobus_script(widening)));
 }
 
 static const LogicalType *

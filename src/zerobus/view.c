@@ -56,15 +56,14 @@ next_cast(const json_t *earlier, const LogicalType *decimal)
 			   : json_array();
 }
 
-/* A job that starts over ends all earlier rows first, but a full job shows them while it runs. */
+/* They outlast a reset, since the view shows the earlier rows until new ones have come. */
 static json_t *
 recall_casts(const ZerobusTable *log)
 {
-	const Sink *sink = log->sink;
-	const char *text = state_get(sink->memo, MEMO_CASTS);
+	const char *text = state_get(log->sink->memo, MEMO_CASTS);
 	json_t *casts = NULL;
 
-	if (text != NULL && !log->is_new && (sink->resuming || sink->is_full))
+	if (text != NULL && !log->is_new)
 		casts = net_json_parse(text, strlen(text));
 	return casts != NULL ? casts : net_json_own(json_pack("{}"));
 }

@@ -6,7 +6,9 @@ LOG = TABLE + "__changes"
 
 def define(db, source=None, **keys):
     """Create or replace the job, by default over the table t and in mode "append", and return its name."""
-    db.create_job("j", source or {"table": "t"}, {"server": "lake", "table": TABLE, "mode": "append"} | keys, replace=True)
+    db.create_job(
+        "j", source or {"table": "t"}, {"server": "lake", "table": TABLE, "mode": "append"} | keys, replace=True
+    )
     return "j"
 
 
