@@ -9,7 +9,7 @@ from decimal import Decimal
 import pytest
 
 from harness.databricks_job import TABLE, define, select
-from test_bigquery_values import (
+from value_cases import (
     GENERATORS,
     NATURAL,
     NOON,
