@@ -1,4 +1,4 @@
-"""The load method on the independent emulators, which run its jobs and its SQL."""
+"""The load method on the independent emulators, which run its jobs and its SQL; and what "write" shares with it."""
 
 import datetime
 import json
@@ -9,14 +9,15 @@ import pytest
 from harness.bigquery_job import JOB, define_load, incremental
 
 UTC = datetime.UTC
-both_routes = pytest.mark.parametrize("warehouse", ["direct", "bucket"], indirect=True)
+every_route = pytest.mark.parametrize("warehouse", ["direct", "bucket", "write"], indirect=True)
 
 
 @pytest.fixture
 def warehouse(request, db, bigquery_emulator):
-    through_bucket = getattr(request, "param", None) == "bucket"
+    route = getattr(request, "param", None)
+    bigquery_emulator.method = "write" if route == "write" else None
     folder = bigquery_emulator.dataset
-    bigquery_emulator.create_server(db, **{"staging_uri": f"gs://bucket/{folder}"} if through_bucket else {})
+    bigquery_emulator.create_server(db, **{"staging_uri": f"gs://bucket/{folder}"} if route == "bucket" else {})
     yield bigquery_emulator
     assert [
         path for path in (bigquery_emulator.emulator.storage / "bucket" / folder).rglob("*") if path.is_file()
@@ -25,14 +26,14 @@ def warehouse(request, db, bigquery_emulator):
 
 
 def define(db, warehouse, source=None, **keys):
-    return define_load(db, source, dataset_id=warehouse.dataset, **keys)
+    return define_load(db, source, dataset_id=warehouse.dataset, method=warehouse.method, **keys)
 
 
 def pairs(warehouse):
     return [(row["id"], row["v"]) for row in warehouse.rows("t")]
 
 
-@both_routes
+@every_route
 def test_full_job_replaces_the_rows(db, warehouse):
     db.sql("CREATE TABLE t (id int PRIMARY KEY, v text); INSERT INTO t VALUES (1, 'a'), (2, 'b')")
     db.run(define(db, warehouse))
@@ -47,7 +48,7 @@ def test_full_job_replaces_the_rows(db, warehouse):
     assert (pairs(warehouse), warehouse.schema("t")) == ([], {"id": "INT64", "v": "STRING"})
 
 
-@both_routes
+@every_route
 def test_view_shows_the_current_state(db, warehouse):
     db.sql("CREATE TABLE t (id int PRIMARY KEY, v text); INSERT INTO t VALUES (1, 'a'), (2, 'b')")
     db.run(define(db, warehouse, incremental()))
@@ -132,6 +133,7 @@ def test_late_commit_arrives(db, warehouse, cursor):
     assert logged(warehouse) == [1, 2]
 
 
+@pytest.mark.parametrize("warehouse", ["direct", "write"], indirect=True)
 def test_awkward_column_names(db, warehouse):
     db.sql('CREATE TABLE t (id int PRIMARY KEY, "Total" int, total int, "seg.date" date)')
     db.sql("INSERT INTO t VALUES (1, 10, 20, '2024-01-01')")

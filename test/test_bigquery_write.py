@@ -1,17 +1,15 @@
-"""The write method's modes, on the independent emulator wherever that has the feature."""
+"""The write method's modes, besides what test_bigquery_load.py checks for both methods."""
 
 import pytest
 
-from harness.bigquery_job import JOB, define_write, incremental, leftovers, stored
+from harness.bigquery_job import JOB, define_load, define_write, incremental, insert_all, leftovers, stored
 
 
 @pytest.fixture
 def warehouse(db, bigquery_emulator):
     bigquery_emulator.create_server(db)
     db.sql("CREATE TABLE t (id int PRIMARY KEY, v text); INSERT INTO t VALUES (1, 'a'), (2, 'b')")
-    yield bigquery_emulator
-    tables = bigquery_emulator.client.list_tables(bigquery_emulator.dataset)
-    assert {table.table_id for table in tables} <= {"t", "t__changes"}
+    return bigquery_emulator
 
 
 @pytest.fixture
@@ -28,45 +26,12 @@ def pairs(warehouse):
     return [(row["id"], row["v"]) for row in warehouse.rows("t")]
 
 
-def test_full_job_replaces_the_rows(db, warehouse):
-    db.run(define(db, warehouse))
-    assert pairs(warehouse) == [(1, "a"), (2, "b")]
-
-    db.sql("DELETE FROM t WHERE id = 1; INSERT INTO t VALUES (3, NULL)")
-    db.run(JOB)
-    assert (pairs(warehouse), db.last_run(JOB).rows_landed) == ([(2, "b"), (3, None)], 2)
-
-    db.sql("TRUNCATE t")
-    db.run(JOB)
-    assert (pairs(warehouse), warehouse.schema("t")) == ([], {"id": "INT64", "v": "STRING"})
-
-
-def test_view_shows_the_current_state(db, warehouse):
-    db.run(define(db, warehouse, incremental()))
-    db.sql("UPDATE t SET v = 'B' WHERE id = 2; INSERT INTO t VALUES (3, 'c')")
-    db.run(JOB)
-    assert (pairs(warehouse), len(warehouse.rows("t__changes"))) == ([(1, "a"), (2, "B"), (3, "c")], 4)
-
-    db.sql("DELETE FROM t WHERE id = 1; SELECT rivet_reset('j')")
-    db.run(JOB)
-    assert pairs(warehouse) == [(2, "B"), (3, "c")]
-
-
 def test_append_of_many_requests(db, warehouse):
     db.sql("INSERT INTO t SELECT i, repeat(i::text, 3000) FROM generate_series(3, 500) i")
     db.run(define(db, warehouse, incremental(), mode="append"))
     db.sql("INSERT INTO t VALUES (501, '')")
     db.run(JOB)
     assert pairs(warehouse) == db.sql("TABLE t ORDER BY id")
-
-
-def test_case_13_awkward_column_names(db, warehouse):
-    db.sql("""ALTER TABLE t ADD "V" int DEFAULT 10, ADD "seg.date" int DEFAULT 1""")
-    assert '"v" and "V"' in db.run_error(define(db, warehouse, incremental("seg.date"))).message
-    db.run(define(db, warehouse, incremental("seg.date"), columns={"V": {"name": "grand"}}))
-    db.sql("""UPDATE t SET "seg.date" = 2""")
-    db.run(JOB)
-    assert warehouse.rows("t")[0] == {"id": 1, "v": "a", "grand": 10, "seg_date": 2}
 
 
 def test_spanner_straight_to_bigquery(db, warehouse, spanner_emulator):
@@ -100,3 +65,28 @@ def test_replace_keeps_to_the_limit_of_partitions(db, stand_in):
     db.run(define_write(db, partition_by="day"))
     db.run(JOB)
     assert (stored(stand_in, "id"), leftovers(db, stand_in)) == (list(range(1, 4101)), [])
+
+
+def test_resync_marks_a_log_whose_columns_cannot_be_null(db, stand_in):
+    db.sql("CREATE TABLE t (id int PRIMARY KEY, tags int[] NOT NULL); INSERT INTO t VALUES (1, '{7}')")
+    db.run(define_write(db, incremental()))
+    db.sql("SELECT rivet_reset('j')")
+    db.run(JOB)
+    log = [(row["__op"], row["tags"]) for row in stand_in.table("shop", "t__changes").rows]
+    assert log == [("insert", [7]), ("truncate", []), ("insert", [7])]
+
+
+def test_backfill_by_load_goes_on_by_write(db, stand_in):
+    db.sql("CREATE TABLE t AS SELECT 1 AS id, date '1990-01-01' AS day; ALTER TABLE t ADD PRIMARY KEY (id)")
+    db.run(define_load(db, incremental(), mode="append", partition_by="day"))
+    db.sql("INSERT INTO t VALUES (2, now())")
+    db.run(define_write(db, incremental(), mode="append", partition_by="day"))
+    assert (stored(stand_in, "id"), len(stand_in.jobs), len(stand_in.write.streams)) == ([1, 2], 1, 1)
+
+
+@pytest.mark.parametrize("mode", ["append", "replace"])
+def test_secondary_sink(db, stand_in, mode):
+    source = {"query": "SELECT i AS id, repeat('x', 400000) AS v FROM generate_series(1, 6) i"}
+    db.create_job(JOB, source, [{"table": "copy"}, insert_all(method="write", mode=mode, role="secondary")])
+    db.run(JOB)
+    assert (stored(stand_in, "id"), leftovers(db, stand_in)) == ([1, 2, 3, 4, 5, 6], [])

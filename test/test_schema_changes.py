@@ -176,7 +176,7 @@ def test_an_alteration_that_cannot_be_made_changes_nothing(db):
 # Into BigQuery
 
 
-@pytest.fixture(params=["insert_all", "load"])
+@pytest.fixture(params=["insert_all", "load", "write"])
 def push(request, db, bigquery):
     """Defines and runs a job that appends the rows whose id is new."""
     bigquery.create_server(db, "bigquery")
