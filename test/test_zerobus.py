@@ -90,7 +90,7 @@ def test_spanner_to_zerobus_needs_no_local_table(db, zerobus, spanner):
 
 def test_case_18_wide_rows(db, zerobus):
     db.sql("TRUNCATE t; INSERT INTO t SELECT i, repeat(lpad(i::text, 10), 1024) FROM generate_series(1, 1200) i")
-    db.sql("INSERT INTO t VALUES (1201, repeat('x', 10420000)), (1202, 'after')")
+    db.sql("UPDATE t SET v = repeat('x', 10420000) WHERE id = 30")
     db.run(define(db, {"query": "SELECT * FROM t ORDER BY id"}))
     assert zerobus.table(TARGET).column("v") == db.column("SELECT v FROM t ORDER BY id")
     assert len(zerobus.streams) == 1

@@ -138,7 +138,7 @@ def test_loss_of_an_idle_stream_is_no_retry(db, zerobus, spanner):
     spanner.create_server(db, "shop")
     spanner.script({"id": "INT64"}, [Part([1], token=b"1"), Stall(0.5), Part([2], token=b"2"), Stall(1), Part([3])])
     zerobus.faults.add(GoAway(grace=0.3), on="batch", nth=2)
-    db.run(define(db, {"server": "shop", "query": "SELECT id FROM T"}, max_ack_retries=0, max_in_flight_records=2))
+    db.run(define(db, {"server": "shop", "query": "SELECT id FROM T"}, max_ack_retries=0, **ROW_BY_ROW))
     assert [ids(stream.rows) for stream in zerobus.streams] == [[1, 2], [3]]
 
 
