@@ -169,7 +169,7 @@ def test_refused_row_is_named(db, zerobus, bad):
     add_rows(db, 2990)
     zerobus.refuse_row = lambda row: row["id"] == bad
     error = db.run_error(define(db, INCREMENTAL, max_ack_retries=0))
-    assert (error.sqlstate, f"(id)=({bad})" in error.message, db.bookmark("j")) == ("22023", True, None)
+    assert (error.sqlstate, f"(id)=({bad})" in error.detail, db.bookmark("j")) == ("22023", True, None)
     assert len(zerobus.streams) <= 14
 
     zerobus.refuse_row = lambda _: False
@@ -181,7 +181,7 @@ def test_refused_row_without_a_key_is_named_by_its_number(db, zerobus):
     zerobus.refuse_row = lambda row: row["id"] == 150
     source = {"query": "SELECT generate_series(101, 200) AS id"}
     error = db.run_error(define(db, source, streams_per_table=3, ack_channel_capacity=4, max_in_flight_records=28))
-    assert "row number 50 " in error.message
+    assert "Row number 50: " in error.detail
 
 
 def test_refusal_that_does_not_recur_loses_nothing(db, zerobus):

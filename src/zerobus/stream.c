@@ -204,13 +204,16 @@ raise_poison(Window *window, const GrpcStatus *status)
 	const char *table = streams->table->name;
 	GrpcStatus shown = *status;
 
+	/* The key stays out of the primary message, which monitoring roles may see. */
 	if (refuses_rows(window, status))
-		grpc_raise(window->channel, status,
-				   psprintf("row %s of those sent to \"%s\" was refused",
-							proto_describe_row(streams->encoder, window_batch_rows(oldest, 0),
-											   oldest->ordinal + 1),
-							table),
+	{
+		shown.message = psprintf(
+			"Row %s: %s",
+			proto_describe_row(streams->encoder, window_batch_rows(oldest, 0), oldest->ordinal + 1),
+			status->message);
+		grpc_raise(window->channel, &shown, psprintf("a row for \"%s\" was refused", table),
 				   "Correct the row, or leave it out with the source's \"where\".");
+	}
 
 	if (status->timed_out)
 		shown.hint = "Check the endpoint and the network.  If Zerobus is only slow, raise the "
