@@ -213,6 +213,21 @@ def test_without_a_warehouse_the_error_holds_all_the_ddl(db, zerobus, workspace)
     assert not statements(zerobus)
 
 
+def test_zerobus_may_learn_late_of_what_a_person_has_just_made(db, zerobus):
+    db.sql(NO_WAREHOUSE)
+    run_hint(zerobus, db.run_error(define(db, retry_backoff="10ms", max_ack_retries=1)))
+    zerobus.schema_delay = 3600
+    zerobus.table(TABLE).overrides["updated_at"] = int(time.time() - 600) * 1000
+    db.run_error("j")
+
+    zerobus.table(TABLE).overrides["updated_at"] = int(time.time()) * 1000
+    run = db.run_in_background("j")
+    wait_until(lambda: len(zerobus.calls("create")) > 5, what="more tries than max_ack_retries")
+    zerobus.schema_delay = 0
+    run.result()
+    assert select(zerobus) == ROWS
+
+
 def test_the_ddl_of_the_widest_table_is_not_cut_short(db, zerobus):
     names = [f"{'c' * 58}{i}" for i in range(1598)]
     db.sql(f"{NO_WAREHOUSE}; ALTER TABLE t " + ", ".join(f"ADD {name} bool" for name in names))

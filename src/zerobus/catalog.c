@@ -4,6 +4,8 @@
  */
 #include "postgres.h"
 
+#include <time.h>
+
 #include "base/text.h"
 #include "format/change_view.h"
 #include "net/remote.h"
@@ -50,6 +52,15 @@ check_takes_rows(const json_t *resource, const char *name)
 				errhint("Zerobus writes to no other kind.  Choose another \"table\"."));
 }
 
+static int64
+age_of(const json_t *resource)
+{
+	int64 updated_at = Max(json_integer_value(json_object_get(resource, "updated_at")), 0);
+	int64 age = (int64) time(NULL) * 1000 - updated_at;
+
+	return Max(age, 0);
+}
+
 CatalogTable
 zerobus_catalog_table(const ZerobusClient *client, const char *name)
 {
@@ -60,6 +71,7 @@ zerobus_catalog_table(const ZerobusClient *client, const char *name)
 		return table;
 	check_takes_rows(resource, name);
 	table.id = remote_cstring(net_json_string(resource, "table_id"));
+	table.age = age_of(resource);
 	table.columns = zerobus_columns_from_json(json_object_get(resource, "columns"));
 	if (table.columns->members == NIL)
 		ereport(ERROR, errcode(ERRCODE_PROTOCOL_VIOLATION),

@@ -12,6 +12,7 @@ typedef struct CatalogTable
 {
 	LogicalType *columns; /* NULL if there is no such table */
 	const char *id;		  /* tells it from another of its name */
+	int64 age;			  /* milliseconds since its definition last changed */
 	bool lacks_schema;
 } CatalogTable;
 

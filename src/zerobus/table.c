@@ -104,6 +104,7 @@ zerobus_table_open(ZerobusTable *table, Sink *sink, RowSchema *schema)
 
 	found = zerobus_catalog_table(table->client, table->name);
 	table->id = found.id;
+	table->altered_at = loop_now() - found.age;
 	table->is_new = sink->target_is_new = found.columns == NULL;
 	if (table->is_new)
 		sink_check_may_create(sink);
@@ -136,5 +137,5 @@ zerobus_table_ensure(ZerobusTable *table)
 bool
 zerobus_table_is_settling(const ZerobusTable *table)
 {
-	return table->altered_at != 0 && loop_now() - table->altered_at < SETTLING_MS;
+	return loop_now() - table->altered_at < SETTLING_MS;
 }

@@ -25,14 +25,14 @@ typedef struct ZerobusTable
 	TokenSource *tokens;   /* for streams; it gives none before zerobus_table_ensure() */
 	RowPlan *plan;		   /* final: rows may be encoded before zerobus_table_ensure() */
 
-	/* What zerobus_table_ensure() has to do, and when it last changed the columns. */
+	/* What zerobus_table_ensure() has to do, and when anybody last changed the table. */
 	MemoryContext context;
 	const char *id; /* Unity Catalog's; NULL while the table is missing */
 	bool is_new;
 	bool is_ensured;
 	List *alterations;
 	const char *view; /* its query, or NULL if there is to be none */
-	int64 altered_at;
+	int64 altered_at; /* on loop_now() */
 } ZerobusTable;
 
 /* Reads the sink's "table" and "deletes".  Uses no network. */
