@@ -2,7 +2,8 @@
 
 import io
 import re
-from dataclasses import dataclass, replace
+import time
+from dataclasses import dataclass, field, replace
 
 import pyarrow.parquet
 
@@ -23,8 +24,13 @@ _KEY_OF_LINE = re.compile(rb'^\{"id":"?(\d+)', re.MULTILINE)
 class Tally:
     rows: int = 0
     key_sum: int = 0
+    first_at: float = field(default=0, compare=False)
+    last_at: float = field(default=0, compare=False)
 
     def add(self, keys: list[bytes] | list[int]) -> None:
+        self.last_at = time.monotonic()
+        if self.rows == 0:
+            self.first_at = self.last_at
         self.rows += len(keys)
         self.key_sum += sum(map(int, keys))
 

@@ -71,9 +71,10 @@ class WriteSink(BigQuerySink):
 
     def _append(self, stream: write_service.Stream, reader: Any, message: Any) -> Any:
         self.write.requests.clear()
-        time.sleep(max(self._free_at - time.monotonic(), 0))
-        self._free_at = time.monotonic() + message.ByteSize() / self._pace.bytes_per_second
+        wait = max(self._free_at - time.monotonic(), 0)
+        self._free_at = time.monotonic() + wait + message.ByteSize() / self._pace.bytes_per_second
+        time.sleep(wait)
         records = message.proto_rows.rows.serialized_rows
         self.tally.add(_keys(records))
-        stream.count += len(records)
+        stream.discarded += len(records)
         return write_service.acknowledgement(stream, message)

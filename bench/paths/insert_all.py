@@ -36,4 +36,5 @@ class InsertAll(Path):
         columns = {name: {"invalid": "null"} for name in nullable_arrays}
         yield [self.new_job({"table": f"public.{table}"}, sink | {"columns": columns}) for _ in range(repeats)]
         sent = Tally(rows * repeats, rows * (rows + 1) // 2 * repeats)
-        self.expect("what arrived", self.service.call(self.service_type.take_tally), sent)
+        self.tally: Tally = self.service.call(self.service_type.take_tally)
+        self.expect("what arrived", self.tally, sent)

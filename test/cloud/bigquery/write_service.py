@@ -30,14 +30,18 @@ _ROUTING = {"CreateWriteStream": "parent", "BatchCommitWriteStreams": "parent"}
 
 @dataclass
 class Stream:
-    """`resource` is its WriteStream. `holder` is the one call that may append."""
+    """`resource` is its WriteStream. `holder` is the one call that may append. `discarded` rows only count."""
 
     resource: Any
     table: Table
     rows: list[dict[str, Any]] = field(default_factory=list)
-    count: int = 0
+    discarded: int = 0
     finalized: bool = False
     holder: Call | None = None
+
+    @property
+    def count(self) -> int:
+        return len(self.rows) + self.discarded
 
     @property
     def pending(self) -> bool:
@@ -191,7 +195,6 @@ class StorageWrite(RpcService):
             return reply
 
         stream.rows += rows.values()
-        stream.count += len(rows)
         if not stream.pending:
             _show(stream.table, list(rows.values()))
         return acknowledgement(stream, message)
