@@ -186,10 +186,10 @@ def test_pool_grows_past_what_got_through_it(db, zerobus, source, settings):
 @pytest.mark.parametrize(
     ("settings", "source", "batches", "rows"),
     [
-        ({}, series(60_000), 64, 49_984),
+        ({}, series(60_000), 20, 50_000),
         ({"ack_channel_capacity": 3}, series(50, 200_000), 3, 9),
         ({"max_in_flight_records": 7}, series(50), 7, 7),
-        ({"max_in_flight_records": 1000, "ack_channel_capacity": 500}, series(5000), 66, 990),
+        ({"max_in_flight_records": 1000, "ack_channel_capacity": 500}, series(5000), 20, 1000),
     ],
 )
 def test_window_fills_to_its_bound(db, zerobus, settings, source, batches, rows):
@@ -207,10 +207,10 @@ def test_table_scan_fills_every_window_by_default(db, zerobus):
     zerobus.ack_delay, zerobus.keeps_rows = math.inf, False
     add_rows(db, 160_000)
     run = db.run_in_background(define(db, streams_per_table=3))
-    zerobus.wait_for("batch", 3 * 64)
+    zerobus.wait_for("batch", 3 * 20)
     zerobus.ack_delay = 0
     assert run.result().rows_written == 160_010
-    assert [stream.max_unacked_batches for stream in zerobus.streams] == [64] * 3
+    assert [stream.max_unacked_batches for stream in zerobus.streams] == [20] * 3
 
 
 def test_preserve_order_by_partition(db, zerobus):

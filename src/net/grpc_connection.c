@@ -6,6 +6,8 @@
  */
 #include "postgres.h"
 
+#include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <nghttp2/nghttp2.h>
 #include <openssl/ssl.h>
 
@@ -218,6 +220,28 @@ destroy(GrpcConnection *connection, const NetFailure *failure)
 	pfree(connection);
 }
 
+static bool
+has_bulk(GrpcConnection *connection)
+{
+	dlist_iter iter;
+
+	dlist_foreach(iter, &connection->calls)
+	{
+		if (dlist_container(GrpcCall, node, iter.cur)->unsent > MAX_DATA_FRAME)
+			return true;
+	}
+	return false;
+}
+
+/* Each TLS record is a write of its own.  Corked, they share packets. */
+static void
+cork(const GrpcConnection *connection, int corked)
+{
+#ifdef TCP_CORK
+	setsockopt(connection->watch.socket, IPPROTO_TCP, TCP_CORK, &corked, sizeof(corked));
+#endif
+}
+
 /* Refills the output only when it is empty: TLS must be offered the same bytes until they go. */
 static void
 write_frames(GrpcConnection *connection)
@@ -321,7 +345,13 @@ handle_connected(GrpcConnection *connection, int events)
 	}
 	else
 	{
+		bool is_bulk = has_bulk(connection);
+
+		if (is_bulk)
+			cork(connection, true);
 		write_frames(connection);
+		if (is_bulk)
+			cork(connection, false);
 		if (!nghttp2_session_want_read(connection->session))
 			lose(connection);
 	}

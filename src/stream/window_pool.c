@@ -13,6 +13,9 @@
 /* Even reading the clock for each row would show in a profile. */
 #define ROWS_PER_TURN 32
 
+/* So many batches that have not left yet keep a connection busy. */
+#define MAX_BACKLOG 2
+
 /* Of a longer gap between rounds, only this much is held against the server. */
 #define MAX_ABSENCE 50
 
@@ -149,6 +152,22 @@ serve(WindowPool *pool)
 	return due;
 }
 
+/* Encoding further ahead of the network would gain no time, and cost fresh memory. */
+static bool
+is_backed_up(const WindowPool *pool)
+{
+	ListCell *cell;
+
+	foreach(cell, pool->windows)
+	{
+		const Window *window = lfirst(cell);
+
+		if (window->call == NULL || grpc_unsent(window->call) < MAX_BACKLOG)
+			return false;
+	}
+	return true;
+}
+
 static bool
 admits(const Window *window, const WindowBatch *batch)
 {
@@ -157,8 +176,9 @@ admits(const Window *window, const WindowBatch *batch)
 
 	if (pool->held_bytes > 0 && pool->held_bytes + batch->touched > limits->pool_bytes)
 		return false;
-	return window->batches == 0 || (window->batches < limits->window_batches &&
-									window->rows + batch->rows <= limits->window_rows);
+	return window->batches == 0 ||
+		   (!is_backed_up(pool) && window->batches < limits->window_batches &&
+			window->rows + batch->rows <= limits->window_rows);
 }
 
 static void

@@ -22,8 +22,8 @@
 /* A shorter run would gain nothing from more streams, and its rates are mostly noise. */
 #define MIN_MEASURED_TIME USECS_PER_SEC
 
-/* A window of so many batches is never more than 2% short of its limit. */
-#define BATCHES_PER_WINDOW 64
+/* A window of so many batches is never more than 5% short of its limit.  More would cost CPU. */
+#define BATCHES_PER_WINDOW 20
 #define BATCH_BYTES (512 * 1024)
 
 /* How many seconds' worth of a stated peak may be in flight; an acknowledgement takes 0.15. */
