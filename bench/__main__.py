@@ -7,7 +7,7 @@ from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path as FilePath
 
-from bench import report
+from bench import pacing, report
 from bench.meter import Cost, Meter
 from bench.paths import PATHS
 from bench.paths.base import Path
@@ -38,6 +38,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--rows", type=positive, help="rows in each workload (default: its own number)")
     parser.add_argument("--rounds", type=positive, default=3, help="timed runs of each side (default: 3)")
     parser.add_argument("--no-10x", dest="tenfold", action="store_false", help="skip memory at ten times the rows")
+    parser.add_argument("--no-pacing", dest="pacing", action="store_false", help="skip the runs against paced servers")
     parser.add_argument("--plaintext", action="store_true", help="use no TLS")
     parser.add_argument("--perf", type=FilePath, metavar="DIR", help="also profile a run, to DIR/PATH-WORKLOAD.data")
     return parser.parse_args()
@@ -102,6 +103,10 @@ def main() -> None:
                 for path in arguments.paths:
                     print(report.row(measure(PATHS[path], db, data, tls, arguments).cells()), flush=True)
             cluster.drop_database(db.name)
+        if arguments.pacing:
+            with cluster.create_database() as db:
+                for line in pacing.table(arguments.paths, db, tls):
+                    print(line, flush=True)
 
 
 if __name__ == "__main__":

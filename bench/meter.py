@@ -46,14 +46,14 @@ class Meter:
             wall = time.perf_counter() - start
         return Cost((self._cpu_seconds() - cpu) / len(statements), wall / len(statements))
 
-    def peak_memory(self, statement: Statement) -> int:
+    def peak_memory(self, statement: Statement, poll_seconds: float = _MEMORY_POLL_SECONDS) -> int:
         """The most private bytes that any one process held for the statement. Polling spoils timings."""
         peak = 0
         with self._until_processes_exit() as others, ThreadPoolExecutor(1) as pool:
             running = pool.submit(self._execute, statement)
             while not running.done():
                 peak = max([peak, *map(_private_bytes, self._children() - others)])
-                time.sleep(_MEMORY_POLL_SECONDS)
+                time.sleep(poll_seconds)
             running.result()
         return peak
 
