@@ -15,8 +15,7 @@
 #include "base/compat.h"
 #include "postgres/heap_reader.h"
 
-/* A page fills from its end, so the next tuples lie below this one. */
-#define PREFETCH_DISTANCE 1024
+#define PREFETCH_DISTANCE 512
 #define CACHE_LINE 64
 
 typedef struct Attribute
@@ -126,6 +125,20 @@ deform(const HeapReader *reader, const char *at, const bits8 *nulls, int count)
 	}
 }
 
+/*
+ * A page fills from its end, so the next tuples lie below this one; and the next page tends to be
+ * in the next buffer.  A wrong guess is harmless.
+ */
+static inline void
+prefetch(HeapTuple tuple)
+{
+	for (uint32 i = 0; i < tuple->t_len; i += CACHE_LINE)
+	{
+		__builtin_prefetch((const char *) tuple->t_data + i - PREFETCH_DISTANCE);
+		__builtin_prefetch((const char *) tuple->t_data + i + BLCKSZ, 0, 2);
+	}
+}
+
 static inline void
 read_tuple(const HeapReader *reader, HeapTuple tuple)
 {
@@ -133,9 +146,7 @@ read_tuple(const HeapReader *reader, HeapTuple tuple)
 	const char *data = (const char *) header + header->t_hoff;
 	int stored = Min((int) HeapTupleHeaderGetNatts(header), reader->nattributes);
 
-	for (uint32 i = 0; i < Min(tuple->t_len, PREFETCH_DISTANCE); i += CACHE_LINE)
-		__builtin_prefetch((const char *) header - PREFETCH_DISTANCE + i);
-
+	prefetch(tuple);
 	if (HeapTupleHasNulls(tuple))
 		deform(reader, data, header->t_bits, stored);
 	else
