@@ -66,11 +66,11 @@ CREATE TABLE rivet.bookmarks (
   updated_at   timestamptz NOT NULL DEFAULT clock_timestamp(),
   PRIMARY KEY (job, source_table, target)
 );
-COMMENT ON TABLE rivet.bookmarks IS 'how far each target of an incremental job has got';
+COMMENT ON TABLE rivet.bookmarks IS 'how far each target of an incremental or cdc job has got';
 COMMENT ON COLUMN rivet.bookmarks.job IS 'the job''s name';
 COMMENT ON COLUMN rivet.bookmarks.source_table IS 'the table read, or (query)';
 COMMENT ON COLUMN rivet.bookmarks.target IS 'the table written';
-COMMENT ON COLUMN rivet.bookmarks.value IS 'rows up to this cursor value are durable in the target';
+COMMENT ON COLUMN rivet.bookmarks.value IS 'rows up to this cursor value, or position in the log, are durable in the target';
 COMMENT ON COLUMN rivet.bookmarks.state IS 'whatever else the source needs to go on';
 COMMENT ON COLUMN rivet.bookmarks.set_by_hand IS 'no run has succeeded since rivet_set_bookmark';
 COMMENT ON COLUMN rivet.bookmarks.updated_at IS 'when it last moved';
@@ -122,6 +122,7 @@ CREATE TABLE rivet.runs (
   rows_landed      bigint,
   sqlstate         text,
   error            text,
+  table_errors     jsonb,
   secondary_errors jsonb,
   PRIMARY KEY (job, number)
 );
@@ -141,6 +142,7 @@ COMMENT ON COLUMN rivet.runs.remote_jobs IS 'the ids of the BigQuery jobs that i
 COMMENT ON COLUMN rivet.runs.rows_landed IS 'the rows that those jobs report';
 COMMENT ON COLUMN rivet.runs.sqlstate IS 'the error''s code';
 COMMENT ON COLUMN rivet.runs.error IS 'the error''s message, detail and hint';
+COMMENT ON COLUMN rivet.runs.table_errors IS 'in a job with several tables, the same for each that failed, by its name';
 COMMENT ON COLUMN rivet.runs.secondary_errors IS 'the same for each secondary sink that failed, by its target';
 
 SELECT pg_catalog.pg_extension_config_dump('rivet.jobs', '');

@@ -14,6 +14,7 @@
 #define compat_new_permissions(entry) ((entry)->perminfoindex = 1, makeNode(RTEPermissionInfo))
 #define compat_check_permissions(entry, permissions)                                               \
 	ExecCheckPermissions(list_make1(entry), list_make1(permissions), false)
+#define compat_attribute_map(from, to) build_attrmap_by_name_if_req(from, to, false)
 #define compat_insert_index_tuples(result, slot, estate)                                           \
 	ExecInsertIndexTuples(result, slot, estate, false, false, NULL, NIL, false)
 #else
@@ -31,6 +32,7 @@ object_aclcheck(Oid classid, Oid objectid, Oid roleid, AclMode mode)
 
 #define pgstat_get_local_beentry_by_index pgstat_fetch_stat_local_beentry
 #define RTEPermissionInfo RangeTblEntry
+#define compat_attribute_map(from, to) build_attrmap_by_name_if_req(from, to)
 #define compat_new_permissions(entry) (entry)
 #define compat_check_permissions(entry, permissions) ExecCheckRTPerms(list_make1(entry), false)
 #define compat_insert_index_tuples(result, slot, estate)                                           \
@@ -39,6 +41,7 @@ object_aclcheck(Oid classid, Oid objectid, Oid roleid, AclMode mode)
 
 /* The caller frees a wait event set.  A lock's holder is known by its virtual xid. */
 #if PG_VERSION_NUM >= 170000
+#define compat_decoded_tuple(decoded) (decoded)
 #define compat_wait_event_set(size) CreateWaitEventSet(NULL, size)
 #define compat_lock_is_held(tag, mode) LockHeldByMe(tag, mode, false)
 #define compat_lock_holder_process(lock) ((lock)->vxid.procNumber)
@@ -48,6 +51,7 @@ object_aclcheck(Oid classid, Oid objectid, Oid roleid, AclMode mode)
 #else
 #define TransamVariables ShmemVariableCache
 #define INVALID_PROC_NUMBER InvalidBackendId
+#define compat_decoded_tuple(decoded) ((decoded) != NULL ? &(decoded)->tuple : NULL)
 #define compat_wait_event_set(size) CreateWaitEventSet(CurrentMemoryContext, size)
 #define compat_lock_is_held(tag, mode) LockHeldByMe(tag, mode)
 #define compat_lock_holder_process(lock) ((lock)->backend)
@@ -56,11 +60,15 @@ object_aclcheck(Oid classid, Oid objectid, Oid roleid, AclMode mode)
 #endif
 
 #if PG_VERSION_NUM >= 180000
+#define compat_acquire_slot(name) ReplicationSlotAcquire(name, true, true)
+#define compat_attribute_changed(desc, index) populate_compact_attribute(desc, index)
 #define compat_executor_run(query) ExecutorRun(query, ForwardScanDirection, 0)
 #define compat_index_beginscan(heap, index, snapshot, nkeys)                                       \
 	index_beginscan(heap, index, snapshot, NULL, nkeys, 0)
 #else
 #define pg_noreturn __attribute__((noreturn))
+#define compat_acquire_slot(name) ReplicationSlotAcquire(name, true)
+#define compat_attribute_changed(desc, index) ((void) 0)
 #define compat_executor_run(query) ExecutorRun(query, ForwardScanDirection, 0, true)
 #define compat_index_beginscan(heap, index, snapshot, nkeys)                                       \
 	index_beginscan(heap, index, snapshot, nkeys, 0)

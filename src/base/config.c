@@ -28,6 +28,10 @@ struct Config
 	const char *path;
 	List *entries;
 	List *known_keys;
+
+	/* For config_fill(), or NULL. */
+	const char *schema;
+	const char *table;
 };
 
 static bool
@@ -104,20 +108,103 @@ config_parse(const char *json, const char *path)
 }
 
 List *
-config_open_list(const JsonbValue *value, const char *path)
+config_elements(const JsonbValue *value, const char *path)
 {
-	List *configs = NIL;
+	List *elements = NIL;
 	uint32 size;
 
 	if (!config_is_list(value))
-		return list_make1(config_open_value(value, path));
-
+		return list_make1(unconstify(JsonbValue *, value));
 	size = checked_size(value, path);
 	for (uint32 i = 0; i < size; i++)
+		elements = lappend(elements, getIthJsonbValueFromContainer(value->val.binary.data, i));
+	return elements;
+}
+
+List *
+config_open_list(const JsonbValue *value, const char *path)
+{
+	List *configs = NIL;
+	ListCell *cell;
+
+	foreach(cell, config_elements(value, path))
 		configs = lappend(
-			configs, config_open_value(getIthJsonbValueFromContainer(value->val.binary.data, i),
-									   psprintf("%s[%u]", path, i)));
+			configs, config_open_value(lfirst(cell),
+									   config_is_list(value)
+										   ? psprintf("%s[%d]", path, foreach_current_index(cell))
+										   : path));
 	return configs;
+}
+
+static void
+override_entry(Config *config, const char *key, JsonbValue value)
+{
+	ConfigEntry *entry = palloc(sizeof(ConfigEntry));
+	ListCell *cell;
+
+	foreach(cell, config->entries)
+	{
+		if (pg_strcasecmp(((ConfigEntry *) lfirst(cell))->key, key) == 0)
+			config->entries = foreach_delete_current(config->entries, cell);
+	}
+	*entry = (ConfigEntry){pstrdup(key), value};
+	config->entries = lappend(config->entries, entry);
+}
+
+void
+config_override(Config *config, const Config *overrides)
+{
+	ListCell *cell;
+
+	config->path = overrides->path;
+	foreach(cell, overrides->entries)
+		override_entry(config, ((ConfigEntry *) lfirst(cell))->key,
+					   ((ConfigEntry *) lfirst(cell))->value);
+}
+
+void
+config_override_string(Config *config, const char *key, const char *text)
+{
+	override_entry(config, key,
+				   (JsonbValue){jbvString, .val.string = {(int) strlen(text), pstrdup(text)}});
+}
+
+void
+config_set_placeholders(Config *config, const char *schema, const char *table)
+{
+	config->schema = schema;
+	config->table = table;
+}
+
+char *
+config_fill(const Config *config, const char *text, char *(*escape)(const char *name))
+{
+	StringInfoData filled;
+
+	if (text == NULL)
+		return NULL;
+	initStringInfo(&filled);
+	while (*text != '\0')
+	{
+		bool is_table = pg_strncasecmp(text, "{table}", strlen("{table}")) == 0;
+		const char *name = is_table ? config->table : config->schema;
+
+		if (!is_table && pg_strncasecmp(text, "{schema}", strlen("{schema}")) != 0)
+		{
+			appendStringInfoChar(&filled, *text++);
+			continue;
+		}
+		if (name == NULL)
+			ereport(
+				ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("\"%s\" has {table} or {schema}, but the source has no \"tables\"",
+					   config->path),
+				errhint(
+					"Write the name itself, or give the source's table in a list as \"tables\"."));
+		appendStringInfoString(&filled, escape != NULL ? escape(name) : name);
+		text = strchr(text, '}') + 1;
+	}
+	return filled.data;
 }
 
 char *

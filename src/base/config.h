@@ -58,6 +58,21 @@ extern Config *config_object(Config *config, const char *key);
 
 extern bool config_is_list(const JsonbValue *value);
 
+/* The values of a JSON array, or the one value; a list of JsonbValue. */
+extern List *config_elements(const JsonbValue *value, const char *path);
+
+/* Puts other values, or one string, in place of those with the same keys. */
+extern void config_override(Config *config, const Config *overrides);
+extern void config_override_string(Config *config, const char *key, const char *text);
+
+/*
+ * In a job with "tables", config_fill() puts the source table's names in place of {schema} and
+ * {table}.  Call it on each part of a name after parsing, so that the names stay text.  `escape`
+ * may be NULL.
+ */
+extern void config_set_placeholders(Config *config, const char *schema, const char *table);
+extern char *config_fill(const Config *config, const char *text, char *(*escape)(const char *name));
+
 /* The objects of a JSON array, or the one object; a list of Config. */
 extern List *config_open_list(const JsonbValue *value, const char *path);
 

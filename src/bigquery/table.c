@@ -38,8 +38,9 @@ bigquery_table_define(Server *server, Config *config)
 
 	table->server = server;
 	table->project = config_string(config, "project_id", server_option(server, "project_id"));
-	table->dataset = config_string(config, "dataset_id", NULL);
-	table->id = table->given_id = config_string(config, "table_id", NULL);
+	table->dataset = config_fill(config, config_string(config, "dataset_id", NULL), NULL);
+	table->id = table->given_id =
+		config_fill(config, config_string(config, "table_id", NULL), NULL);
 	table->layout = bigquery_layout_define(config);
 	table->marks_deletes = change_view_marks_deletes(config);
 

@@ -300,10 +300,23 @@ static const SinkOps files_sink_ops = {
 	.commit = files_sink_commit,
 };
 
+/* Percent-encodes what would lead to another directory, or hide this one. */
+static char *
+as_folder_name(const char *name)
+{
+	StringInfoData folder;
+
+	initStringInfo(&folder);
+	for (const char *at = name; *at != '\0'; at++)
+		appendStringInfo(
+			&folder, *at == '/' || *at == '%' || (at == name && *at == '.') ? "%%%02X" : "%c", *at);
+	return folder.data;
+}
+
 static char *
 read_path(Config *config)
 {
-	char *path = config_required_string(config, "path");
+	char *path = config_fill(config, config_required_string(config, "path"), as_folder_name);
 
 	if (!has_privs_of_role(GetUserId(), ROLE_PG_WRITE_SERVER_FILES))
 		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),

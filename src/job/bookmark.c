@@ -45,6 +45,21 @@ bookmark_store_memo(const Route *route)
 				  ROUTE_KEY(route), route->sink->memo);
 }
 
+List *
+bookmark_source_tables(const Job *job)
+{
+	List *rows = catalog_query("SELECT source_table FROM rivet.bookmarks WHERE job = $1 UNION "
+							   "SELECT source_table FROM rivet.intents WHERE job = $1 UNION "
+							   "SELECT source_table FROM rivet.targets WHERE job = $1 "
+							   "EXCEPT VALUES ('(query)'), ('(uris)') ORDER BY 1",
+							   job->name);
+	ListCell *cell;
+
+	foreach(cell, rows)
+		lfirst(cell) = ((char **) lfirst(cell))[0];
+	return rows;
+}
+
 bool
 bookmark_exists(const Job *job)
 {

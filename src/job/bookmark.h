@@ -25,6 +25,9 @@ extern RouteState bookmark_load(const Route *route);
 /* Does nothing for an empty bookmark, which is what a full job has. */
 extern void bookmark_store(const Route *route, const Bookmark *bookmark, bool by_hand);
 extern void bookmark_store_memo(const Route *route);
+/* The names of the source tables for which anything is kept. */
+extern List *bookmark_source_tables(const Job *job);
+
 extern bool bookmark_exists(const Job *job);
 
 /* Of one source table, or of all if that is NULL. */

@@ -9,13 +9,14 @@
 
 #include "base/compat.h"
 #include "base/text.h"
-#include "job/job.h"
+#include "job/definition.h"
 #include "job/systems.h"
+#include "job/tables.h"
 
 static const char *const replication_names[] = {
 	[REPLICATION_FULL] = "full",
 	[REPLICATION_INCREMENTAL] = "incremental",
-	"cdc",
+	[REPLICATION_CDC] = "cdc",
 	NULL,
 };
 
@@ -55,7 +56,7 @@ read_server(Config *config)
 }
 
 static void
-read_replication(Config *source, Replication *replication)
+read_replication(Config *source, Replication *replication, bool is_remote)
 {
 	Config *config = config_object(source, "replication");
 	int type;
@@ -64,19 +65,21 @@ read_replication(Config *source, Replication *replication)
 		return;
 	type = config_choice(config, "type", replication_names, -1);
 	if (type < 0)
-		config_missing(config, "type", "Give \"full\" or \"incremental\".");
-	if (type > REPLICATION_INCREMENTAL)
-		reject_unsupported("\"cdc\" replication", "Use \"full\" or \"incremental\".");
+		config_missing(config, "type", "Give \"full\", \"incremental\" or \"cdc\".");
 
 	replication->type = type;
 	replication->column = config_string(config, "column", NULL);
 	replication->initial_value = config_scalar(config, "initial_value");
 	replication->lookback = config_scalar(config, "lookback");
+	if (type == REPLICATION_CDC && is_remote)
+		replication->change_stream = config_required_string(config, "change_stream");
+	else if (type == REPLICATION_CDC)
+		replication->allow_unbounded_wal = config_bool(config, "allow_unbounded_wal", false);
 	config_finish(config);
 
-	if (type == REPLICATION_FULL &&
+	if (type != REPLICATION_INCREMENTAL &&
 		(replication->column || replication->initial_value || replication->lookback))
-		config_reject(config, "type", "A full job has no cursor.",
+		config_reject(config, "type", psprintf("A %s job has no cursor.", replication_names[type]),
 					  "Use \"incremental\", or leave out \"column\", \"initial_value\" and "
 					  "\"lookback\".");
 	if (replication->column == NULL && (replication->initial_value || replication->lookback))
@@ -113,8 +116,8 @@ require_selected(Config *config, const SourceSpec *spec, const char *column, con
 				  "Add that column to it.");
 }
 
-static Source *
-define_source(Config *config)
+Source *
+definition_read_source(Config *config)
 {
 	SourceSpec *spec = palloc0(sizeof(SourceSpec));
 	char *query = config_string(config, "query", NULL);
@@ -128,13 +131,13 @@ define_source(Config *config)
 	spec->select = config_names(config, "select");
 	spec->where = config_string(config, "where", NULL);
 	spec->key = config_names(config, "key");
-	read_replication(config, &spec->replication);
+	read_replication(config, &spec->replication, spec->server != NULL);
 
-	if (config_has(config, "tables"))
-		reject_unsupported("\"source.tables\"", "Define a job for each table.");
+	if (spec->replication.type == REPLICATION_CDC && spec->table == NULL)
+		config_missing(config, "table", "A cdc job follows \"table\" or \"tables\".");
 	if (spec->table == NULL && spec->query == NULL && spec->uris == NIL)
 		config_missing(config, "table",
-					   "Give \"table\" or \"query\", or \"uris\" for Parquet files.");
+					   "Give \"table\", \"tables\" or \"query\", or \"uris\" for Parquet files.");
 	if (spec->table != NULL && spec->query != NULL)
 		config_reject(config, "query", "The source also has \"table\".", "Give one of the two.");
 	foreach(cell, spec->key)
@@ -203,26 +206,45 @@ errhint_modes(const Sink *sink, int modes)
 	return errhint("Set the sink's \"mode\" to %s.", text_quote_list(names, "or"));
 }
 
+static SinkMode
+default_mode(const Sink *sink, ReplicationType type, bool has_key)
+{
+	if (type == REPLICATION_FULL)
+		return MODE_REPLACE;
+	if (type == REPLICATION_CDC)
+		return sink->ops->keyed_mode == MODE_UPSERT ? MODE_UPSERT : MODE_CHANGES;
+	return has_key ? sink->ops->keyed_mode : MODE_APPEND;
+}
+
+/* For a cdc job "replace" is "upsert" with leave to remove the rows that the target already has. */
 SinkMode
 route_mode(const Route *route, bool has_key)
 {
+	static const int modes_of_type[] = {
+		[REPLICATION_FULL] = ~0,
+		[REPLICATION_INCREMENTAL] = ~MODE_BIT(MODE_REPLACE),
+		[REPLICATION_CDC] = MODE_BIT(MODE_UPSERT) | MODE_BIT(MODE_CHANGES),
+	};
 	const Sink *sink = route->sink;
-	bool full = route->table->source->spec->replication.type == REPLICATION_FULL;
-	int possible = full ? ~0 : ~MODE_BIT(MODE_REPLACE);
-	SinkMode mode = sink->mode;
+	ReplicationType type = route->table->source->spec->replication.type;
+	int possible = modes_of_type[type];
+	SinkMode mode = route->spelled_mode >= 0 ? (SinkMode) route->spelled_mode
+											 : default_mode(sink, type, has_key);
 
-	if (!sink->mode_is_spelled)
-		mode = full ? MODE_REPLACE : has_key ? sink->ops->keyed_mode : MODE_APPEND;
-
+	if (type == REPLICATION_CDC && mode == MODE_REPLACE)
+		mode = MODE_UPSERT;
 	if (!(possible & MODE_BIT(mode)))
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("an incremental job cannot have mode \"replace\""),
-				errdetail("Each run would leave only its own new rows in the target."),
+				errmsg("%s job cannot have mode \"%s\"",
+					   type == REPLICATION_CDC ? "a cdc" : "an incremental", sink_mode_names[mode]),
+				type == REPLICATION_CDC
+					? errdetail("Plain rows could not show a delete.")
+					: errdetail("Each run would leave only its own new rows in the target."),
 				errhint_modes(sink, possible));
 	if (!(sink->ops->modes & MODE_BIT(mode)))
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("%s does not support mode \"%s\"", sink->ops->name, sink_mode_names[mode]),
-				sink->mode_is_spelled ? 0 : errdetail("That is the default for a full job."),
+				route->spelled_mode >= 0 ? 0 : errdetail("That is the default for a full job."),
 				errhint_modes(sink, possible));
 	if (!has_key && (mode == MODE_UPSERT || mode == MODE_CHANGES))
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
@@ -275,7 +297,9 @@ define_route(JobTable *table, Config *config)
 	}
 
 	route->sink->job = table->job;
-	route->sink->mode_is_spelled = mode >= 0;
+	route->spelled_mode = mode;
+	route->sink->has_deletes = spec->replication.type == REPLICATION_CDC;
+	route->sink->mode_is_spelled = route->sink->has_deletes ? mode == MODE_REPLACE : mode >= 0;
 	route->sink->mode = Max(mode, 0);
 	route->sink->uris = spec->uris;
 	if (spec->uris != NIL)
@@ -283,37 +307,38 @@ define_route(JobTable *table, Config *config)
 
 	/* Only a run can tell whether a table has a primary key. */
 	route_mode(route, spec->key != NIL || spec->table != NULL);
-
-	foreach(cell, table->routes)
-	{
-		if (strcmp(((Route *) lfirst(cell))->sink->target, route->sink->target) == 0)
-			ereport(ERROR, errcode(ERRCODE_DUPLICATE_OBJECT),
-					errmsg("two sinks have the target \"%s\"", route->sink->target),
-					errhint("Remove one, or give it another target."));
-	}
 	return route;
 }
 
-static JobTable *
-define_table(const Job *job, Config *source, List *sinks)
+List *
+table_routes(const JobTable *table, bool secondary)
 {
-	JobTable *table = palloc0(sizeof(JobTable));
+	List *routes = NIL;
 	ListCell *cell;
 
-	table->job = job->name;
-	table->source = define_source(source);
+	foreach(cell, table->error == NULL ? table->routes : NIL)
+	{
+		if (((Route *) lfirst(cell))->is_secondary == secondary)
+			routes = lappend(routes, lfirst(cell));
+	}
+	return routes;
+}
+
+void
+definition_read_table(JobTable *table, Config *source, List *sinks)
+{
+	ListCell *cell;
+
+	table->source = definition_read_source(source);
 	table->name = table->source->spec->table;
 	if (table->name == NULL)
 		table->name = table->source->spec->uris != NIL ? "(uris)" : "(query)";
 	foreach(cell, sinks)
 		table->routes = lappend(table->routes, define_route(table, lfirst(cell)));
-	foreach(cell, table->routes)
-	{
-		if (!((Route *) lfirst(cell))->is_secondary)
-			return table;
-	}
-	config_reject(linitial(sinks), "role", "Every sink is secondary, so nothing could fail a run.",
-				  "Make at least one \"primary\".");
+	if (table_routes(table, false) == NIL)
+		config_reject(linitial(sinks), "role",
+					  "Every sink is secondary, so nothing could fail a run.",
+					  "Make at least one \"primary\".");
 }
 
 static void
@@ -349,5 +374,5 @@ job_define(Job *job)
 				errhint("Give one sink, or a list of at least one."));
 
 	read_options(job, options);
-	job->tables = list_make1(define_table(job, source, sinks));
+	tables_define(job);
 }

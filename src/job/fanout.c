@@ -22,7 +22,7 @@ emit(ReadRequest *request, Row *row)
 	ListCell *cell;
 
 	CHECK_FOR_INTERRUPTS();
-	run_totals.rows_read++;
+	run_totals.rows_read += row->op != ROW_TRUNCATE;
 	foreach(cell, ((Fanout *) request)->outlets)
 		outlet_write(lfirst(cell), row);
 	MemoryContextSwitchTo(previous);
@@ -61,12 +61,12 @@ fanout_read(Source *source, const RowSchema *schema, List *deliveries, const Boo
 	{
 		Delivery *delivery = lfirst(cell);
 
-		fanout.outlets = lappend(fanout.outlets, outlet_begin(delivery, read));
+		fanout.outlets = lappend(fanout.outlets, outlet_begin(delivery, &fanout.request, read));
 		fanout.request.appends |= delivery->route->sink->mode == MODE_APPEND;
 	}
 
 	source->ops->read(source, &fanout.request);
 
 	foreach(cell, fanout.outlets)
-		outlet_end(lfirst(cell), &fanout.request);
+		outlet_end(lfirst(cell));
 }

@@ -18,6 +18,8 @@
 #include "job/caller.h"
 #include "job/locks.h"
 #include "job/replace.h"
+#include "job/systems.h"
+#include "job/tables.h"
 #include "row/cursor.h"
 
 PG_FUNCTION_INFO_V1(rivet_create_job);
@@ -116,6 +118,8 @@ rivet_create_job(PG_FUNCTION_ARGS)
 				errhint("To change it, add replace => true."));
 	if (stored != NULL)
 		replace_carry_bookmarks(take_job(job.name, "rivet_create_job()", WORKER_SETTLE), &job);
+	if (stored != NULL && (!job_is_cdc(&job) || job.model->spec->server != NULL))
+		systems_release_feed(job.name);
 	job_store(&job);
 	PG_RETURN_VOID();
 }
@@ -123,7 +127,10 @@ rivet_create_job(PG_FUNCTION_ARGS)
 Datum
 rivet_drop_job(PG_FUNCTION_ARGS)
 {
-	job_delete(take_job(required_text(fcinfo, 0, "name"), "rivet_drop_job()", WORKER_DISCARD));
+	Job *job = take_job(required_text(fcinfo, 0, "name"), "rivet_drop_job()", WORKER_DISCARD);
+
+	job_delete(job);
+	systems_release_feed(job->name);
 	PG_RETURN_VOID();
 }
 
@@ -175,8 +182,8 @@ chosen_tables(Job *job, const char *name)
 
 	job_define(job);
 	if (name == NULL)
-		return job->tables;
-	foreach(cell, job->tables)
+		return tables_known(job);
+	foreach(cell, tables_known(job))
 	{
 		JobTable *table = lfirst(cell);
 
@@ -198,6 +205,8 @@ rivet_reset(PG_FUNCTION_ARGS)
 	/* Resetting a whole job must work even if its definition no longer does. */
 	bookmark_delete(job, table != NULL ? ((JobTable *) linitial(chosen_tables(job, table)))->name
 									   : NULL);
+	if (!bookmark_exists(job))
+		systems_release_feed(job->name);
 	PG_RETURN_VOID();
 }
 
@@ -206,6 +215,8 @@ set_bookmarks(const JobTable *table, const char *value)
 {
 	ListCell *cell;
 
+	if (table->error != NULL)
+		return;
 	if (table->source->spec->replication.column == NULL)
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("job \"%s\" has no cursor to move", table->job),

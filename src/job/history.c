@@ -19,7 +19,8 @@
 
 static int history_limit = 1000;
 
-/* The text of each error, by target. */
+/* The text of each error, by source table and by target. */
+static char *table_errors;
 static char *secondary_errors;
 
 void
@@ -69,11 +70,26 @@ error_text(const ErrorData *error)
 	return text.data;
 }
 
+static void
+note_failure(char **errors, const char *name, const ErrorData *error)
+{
+	char *before = *errors;
+
+	*errors = MemoryContextStrdup(TopMemoryContext, state_put(before, name, error_text(error)));
+	if (before != NULL)
+		pfree(before);
+}
+
+void
+history_note_table_failure(const char *table, const ErrorData *error)
+{
+	note_failure(&table_errors, table, error);
+}
+
 void
 history_note_secondary_failure(const char *target, const ErrorData *error)
 {
-	secondary_errors = MemoryContextStrdup(TopMemoryContext,
-										   state_put(secondary_errors, target, error_text(error)));
+	note_failure(&secondary_errors, target, error);
 }
 
 static char *
@@ -97,7 +113,8 @@ history_end(const char *job, int64 number, const char *status, int64 duration,
 		"duration = $4::float8 * interval '1 microsecond', rows_read = $5::bigint, "
 		"rows_written = $6::bigint, bytes = $7::bigint, cut_timestamps = $8::bigint, "
 		"nulled_values = $9::bigint, sqlstate = $10, error = $11, rows_landed = $12::bigint, "
-		"remote_jobs = string_to_array($13, ' '), secondary_errors = $14::jsonb "
+		"remote_jobs = string_to_array($13, ' '), secondary_errors = $14::jsonb, table_errors = "
+		"$15::jsonb "
 		"WHERE job = $1 AND number = $2::bigint",
 		job, catalog_int(number), status, catalog_int(duration), catalog_int(run_totals.rows_read),
 		catalog_int(run_totals.rows_written), catalog_int(run_totals.bytes),
@@ -105,7 +122,7 @@ history_end(const char *job, int64 number, const char *status, int64 duration,
 		error != NULL ? unpack_sql_state(error->sqlerrcode) : NULL,
 		error != NULL ? error_text(error) : NULL,
 		current_run.remote_jobs != NIL ? catalog_int(run_totals.rows_landed) : NULL,
-		remote_job_ids(), secondary_errors);
+		remote_job_ids(), secondary_errors, table_errors);
 }
 
 bool

@@ -23,6 +23,7 @@ typedef struct Route
 {
 	JobTable *table;
 	Sink *sink;
+	int spelled_mode; /* a SinkMode, or -1 */
 	bool is_secondary;
 	bool is_local; /* the sink is a table of this database */
 	List *column_rules;
@@ -34,6 +35,7 @@ struct JobTable
 	const char *name; /* as the definition spells it, "(query)" or "(uris)" */
 	Source *source;
 	List *routes;
+	ErrorData *error; /* why it could not be defined, in which case it has only its name */
 };
 
 typedef struct Job
@@ -47,7 +49,8 @@ typedef struct Job
 	const char *search_path;
 
 	/* Set by job_define(). */
-	List *tables;
+	List *entries; /* for job/tables.h */
+	Source *model; /* of the first entry: it stands for the system that all tables are in */
 	int64 timeout; /* microseconds, or 0 */
 } Job;
 
@@ -65,5 +68,13 @@ extern void job_define(Job *job);
 
 /* The route's mode, once it is known whether the rows have a key. */
 extern SinkMode route_mode(const Route *route, bool has_key);
+
+extern List *table_routes(const JobTable *table, bool secondary);
+
+static inline bool
+job_is_cdc(const Job *job)
+{
+	return job->model->spec->replication.type == REPLICATION_CDC;
+}
 
 #endif

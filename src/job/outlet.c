@@ -13,6 +13,7 @@ struct Outlet
 {
 	Delivery *delivery;
 	Sink *sink;
+	const ReadRequest *request;
 	int64 deferred_rows;
 
 	/* Where each of the sink's columns is in the source's row; NULL if all are in place. */
@@ -22,6 +23,11 @@ struct Outlet
 
 	Datum op_names[ROW_TRUNCATE + 1];
 	bool truncates_last;
+	bool skips_truncate; /* the first copy of a cdc job, into a new log */
+
+	/* What `gathered` has as its position. */
+	int64 epoch;
+	uint64 position;
 };
 
 static int
@@ -83,6 +89,9 @@ begin_changes(Outlet *outlet)
 	for (int op = 0; op <= ROW_TRUNCATE; op++)
 		outlet->op_names[op] = CStringGetTextDatum(row_op_names[op]);
 	outlet->gathered.values[CHANGES_POS] = changes_position(current_run.epoch, 0);
+	outlet->skips_truncate = sink->target_is_new;
+	if (sink->has_deletes)
+		return;
 
 	/* Where rows show one by one, the truncate of a full job is the mark that all are there. */
 	outlet->truncates_last = sink->is_full && sink->ops->flush != NULL;
@@ -92,13 +101,14 @@ begin_changes(Outlet *outlet)
 }
 
 Outlet *
-outlet_begin(Delivery *delivery, RowSchema *read)
+outlet_begin(Delivery *delivery, const ReadRequest *request, RowSchema *read)
 {
 	Outlet *outlet = palloc0(sizeof(Outlet));
 	int ncolumns = delivery->schema->ncolumns;
 	int *places = palloc(sizeof(int) * ncolumns);
 
 	outlet->delivery = delivery;
+	outlet->request = request;
 	outlet->sink = delivery->route->sink;
 	outlet->first_place = leading_columns(delivery);
 	outlet->gathered.values = palloc0(sizeof(Datum) * ncolumns);
@@ -114,6 +124,28 @@ outlet_begin(Delivery *delivery, RowSchema *read)
 	return outlet;
 }
 
+static void
+describe_change(Outlet *outlet, const Row *row)
+{
+	Datum *values = outlet->gathered.values;
+
+	if (!outlet->sink->has_deletes)
+	{
+		/* After its backfill such a job cannot tell a new row from a changed one. */
+		values[CHANGES_OP] = outlet->op_names[outlet->sink->resuming ? ROW_UPDATE : ROW_INSERT];
+		values[CHANGES_SEQ] = Int64GetDatum(row->number);
+		return;
+	}
+	values[CHANGES_OP] = outlet->op_names[row->op];
+	values[CHANGES_SEQ] = Int64GetDatum(row->seq);
+	if (row->position != outlet->position || outlet->request->epoch != outlet->epoch)
+	{
+		outlet->epoch = outlet->request->epoch;
+		outlet->position = row->position;
+		changes_set_position(values[CHANGES_POS], outlet->epoch, outlet->position);
+	}
+}
+
 static const Row *
 gather(Outlet *outlet, const Row *row)
 {
@@ -126,13 +158,10 @@ gather(Outlet *outlet, const Row *row)
 		gathered->isnull[i] = row->isnull[outlet->places[i]];
 	}
 	gathered->number = row->number;
+	gathered->op = row->op;
+	gathered->is_marker = row->is_marker;
 	if (outlet->first_place > 0)
-	{
-		/* After its backfill a job cannot tell a new row from a changed one. */
-		gathered->values[CHANGES_OP] =
-			outlet->op_names[outlet->sink->resuming ? ROW_UPDATE : ROW_INSERT];
-		gathered->values[CHANGES_SEQ] = Int64GetDatum(row->number);
-	}
+		describe_change(outlet, row);
 	return gathered;
 }
 
@@ -144,8 +173,10 @@ outlet_write(Outlet *outlet, const Row *row)
 		outlet->deferred_rows++;
 		return;
 	}
+	if (unlikely(row->op == ROW_TRUNCATE) && outlet->skips_truncate)
+		return;
 	outlet->sink->ops->write(outlet->sink, outlet->places != NULL ? gather(outlet, row) : row);
-	outlet->delivery->rows++;
+	outlet->delivery->rows += row->op != ROW_TRUNCATE;
 }
 
 void
@@ -156,8 +187,10 @@ outlet_end_page(Outlet *outlet)
 }
 
 void
-outlet_end(Outlet *outlet, const ReadRequest *request)
+outlet_end(Outlet *outlet)
 {
+	const ReadRequest *request = outlet->request;
+
 	if (outlet->truncates_last)
 	{
 		outlet->sink->ops->flush(outlet->sink);

@@ -13,10 +13,10 @@ typedef struct Outlet Outlet;
 extern RowSchema *outlet_wanted_columns(const Delivery *delivery, const RowSchema *source);
 
 /* Adds to `read` any column that this sink wants in another form. */
-extern Outlet *outlet_begin(Delivery *delivery, RowSchema *read);
+extern Outlet *outlet_begin(Delivery *delivery, const ReadRequest *request, RowSchema *read);
 
 extern void outlet_write(Outlet *outlet, const Row *row);
 extern void outlet_end_page(Outlet *outlet);
-extern void outlet_end(Outlet *outlet, const ReadRequest *request);
+extern void outlet_end(Outlet *outlet);
 
 #endif

@@ -10,40 +10,45 @@
 #include "base/text.h"
 #include "job/bookmark.h"
 #include "job/replace.h"
+#include "job/tables.h"
 
-static Route *
-find_route(const Job *job, const Route *like)
+static List *
+routes_of(const Job *job)
 {
-	ListCell *table;
+	List *routes = NIL;
 	ListCell *cell;
 
-	foreach(table, job->tables)
-	{
-		foreach(cell, ((JobTable *) lfirst(table))->routes)
-		{
-			Route *route = lfirst(cell);
+	foreach(cell, tables_known(job))
+		routes = list_concat(list_concat(routes, table_routes(lfirst(cell), false)),
+							 table_routes(lfirst(cell), true));
+	return routes;
+}
 
-			if (text_equal(route->table->name, like->table->name) &&
-				text_equal(route->sink->target, like->sink->target))
-				return route;
-		}
+static Route *
+find_route(List *routes, const Route *like)
+{
+	ListCell *cell;
+
+	foreach(cell, routes)
+	{
+		Route *route = lfirst(cell);
+
+		if (text_equal(route->table->name, like->table->name) &&
+			text_equal(route->sink->target, like->sink->target))
+			return route;
 	}
 	return NULL;
 }
 
 static bool
-adds_route(const Job *stored, const Job *replacement)
+adds_route(List *before, List *after)
 {
-	ListCell *table;
-	ListCell *route;
+	ListCell *cell;
 
-	foreach(table, replacement->tables)
+	foreach(cell, after)
 	{
-		foreach(route, ((JobTable *) lfirst(table))->routes)
-		{
-			if (find_route(stored, lfirst(route)) == NULL)
-				return true;
-		}
+		if (find_route(before, lfirst(cell)) == NULL)
+			return true;
 	}
 	return false;
 }
@@ -72,6 +77,8 @@ breaking_change(const Route *old, const Route *new)
 		return "The source's server differs.";
 	if (before->replication.type != after->replication.type)
 		return "The replication type differs.";
+	if (!text_equal(before->replication.change_stream, after->replication.change_stream))
+		return "The change stream differs.";
 	if (!text_equal(folded(before->replication.column), folded(after->replication.column)))
 		return "The cursor column differs.";
 	if (!text_equal(folded(text_quote_list(before->key, "and")),
@@ -92,16 +99,15 @@ may_want_earlier_rows(const SourceSpec *before, const SourceSpec *after)
 }
 
 static void
-check_bookmark(const Job *stored, const Route *old, const Job *replacement)
+check_bookmark(const Job *stored, const Route *old, const Route *new, bool has_new_routes)
 {
-	Route *new = find_route(replacement, old);
 	const char *reason = NULL;
 
 	/* One route gone and one new may be the same target spelt anew, which would get all rows twice.
 	 */
 	if (new != NULL)
 		reason = breaking_change(old, new);
-	else if (adds_route(stored, replacement))
+	else if (has_new_routes)
 		reason = "The source table or the target differs.";
 
 	if (reason != NULL)
@@ -109,7 +115,8 @@ check_bookmark(const Job *stored, const Route *old, const Job *replacement)
 				errmsg("job \"%s\" needs a reset before this change", stored->name),
 				errdetail("%s  The bookmark for \"%s\" would not hold.", reason, old->sink->target),
 				errhint("First run: SELECT rivet_reset(%s);", quote_literal_cstr(stored->name)));
-	if (new != NULL && may_want_earlier_rows(old->table->source->spec, new->table->source->spec))
+	if (new != NULL && !new->sink->has_deletes &&
+		may_want_earlier_rows(old->table->source->spec, new->table->source->spec))
 		ereport(NOTICE, errmsg("the bookmark for \"%s\" is kept", old->sink->target),
 				errhint("To apply the change to rows before it too, run: SELECT rivet_reset(%s);",
 						quote_literal_cstr(stored->name)));
@@ -118,7 +125,9 @@ check_bookmark(const Job *stored, const Route *old, const Job *replacement)
 void
 replace_carry_bookmarks(Job *stored, const Job *replacement)
 {
-	ListCell *table;
+	List *before;
+	List *after;
+	bool has_new_routes;
 	ListCell *cell;
 
 	/* After a reset the old definition need not even be readable: its server may be gone. */
@@ -126,16 +135,17 @@ replace_carry_bookmarks(Job *stored, const Job *replacement)
 		return;
 
 	job_define(stored);
-	foreach(table, stored->tables)
+	before = routes_of(stored);
+	after = routes_of(replacement);
+	has_new_routes = adds_route(before, after);
+	foreach(cell, before)
 	{
-		foreach(cell, ((JobTable *) lfirst(table))->routes)
-		{
-			RouteState state = bookmark_load(lfirst(cell));
+		RouteState state = bookmark_load(lfirst(cell));
+		Route *new = find_route(after, lfirst(cell));
 
-			if (!bookmark_is_empty(&state.bookmark))
-				check_bookmark(stored, lfirst(cell), replacement);
-			if (find_route(replacement, lfirst(cell)) == NULL)
-				bookmark_forget_route(lfirst(cell));
-		}
+		if (!bookmark_is_empty(&state.bookmark))
+			check_bookmark(stored, lfirst(cell), new, has_new_routes);
+		if (new == NULL)
+			bookmark_forget_route(lfirst(cell));
 	}
 }

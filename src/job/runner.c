@@ -4,13 +4,14 @@
  */
 #include "postgres.h"
 
-#include "utils/memutils.h"
 #include "utils/snapmgr.h"
+#include "utils/timestamp.h"
 
 #include "job/fanout.h"
 #include "job/history.h"
 #include "job/runner.h"
 #include "job/spool.h"
+#include "job/tables.h"
 #include "job/transaction.h"
 
 /* One transaction's worth: a source, and the sinks that commit or fail together. */
@@ -26,12 +27,17 @@ typedef struct Pass
 void
 runner_settle(Job *job)
 {
+	List *tables;
 	ListCell *table;
 	ListCell *route;
 
-	foreach(table, job->tables)
+	transaction_begin();
+	tables = tables_known(job);
+	transaction_commit();
+	foreach(table, tables)
 	{
-		foreach(route, ((JobTable *) lfirst(table))->routes)
+		foreach(route,
+				list_concat(table_routes(lfirst(table), false), table_routes(lfirst(table), true)))
 			delivery_settle_earlier(lfirst(route));
 	}
 }
@@ -109,18 +115,36 @@ touches_local_tables(const Pass *pass)
 	return pass->source->spec->server == NULL;
 }
 
-/* Ends the transaction that the caller has begun. */
-static void
-run_pass(Pass *pass)
+/* Most tables of a large cdc job are idle in any one round, and their sinks need not open. */
+static bool
+skip_if_idle(Pass *pass)
 {
-	bool local = touches_local_tables(pass);
-	RowSchema *schema;
+	List *nexts = NIL;
+	ListCell *route;
+	ListCell *next;
+
+	if (pass->source->ops->skip == NULL)
+		return false;
+	foreach(route, pass->routes)
+	{
+		Bookmark *bookmark = palloc(sizeof(Bookmark));
+
+		*bookmark = bookmark_load(lfirst(route)).bookmark;
+		if (!pass->source->ops->skip(pass->source, bookmark))
+			return false;
+		nexts = lappend(nexts, bookmark);
+	}
+	forboth(route, pass->routes, next, nexts)
+		bookmark_store(lfirst(route), lfirst(next), false);
+	return true;
+}
+
+static void
+deliver(Pass *pass, const RowSchema *schema)
+{
 	List *readers;
 	ListCell *cell;
 
-	if (local)
-		PushActiveSnapshot(GetTransactionSnapshot());
-	schema = describe(pass->source);
 	foreach(cell, pass->routes)
 		pass->deliveries = lappend(pass->deliveries, delivery_open(lfirst(cell), schema));
 
@@ -135,10 +159,25 @@ run_pass(Pass *pass)
 		pass->source->ops->finish(pass->source);
 	foreach(cell, pass->deliveries)
 		delivery_prepare(lfirst(cell));
+}
 
+/* Ends the transaction that the caller has begun. */
+static void
+run_pass(Pass *pass)
+{
+	bool local = touches_local_tables(pass);
+	RowSchema *schema;
+	ListCell *cell;
+
+	if (local)
+		PushActiveSnapshot(GetTransactionSnapshot());
+	schema = describe(pass->source);
+	if (!skip_if_idle(pass))
+		deliver(pass, schema);
 	if (local)
 		PopActiveSnapshot();
 	transaction_commit();
+
 	foreach(cell, pass->deliveries)
 		delivery_commit(lfirst(cell));
 }
@@ -159,41 +198,42 @@ run_secondary(void *argument)
 }
 
 static void
+warn(const ErrorData *error, const char *kind, const char *name)
+{
+	ereport(WARNING, errcode(error->sqlerrcode),
+			errmsg("%s \"%s\" failed: %s", kind, name, error->message),
+			error->detail != NULL ? errdetail("%s", error->detail) : 0,
+			error->hint != NULL ? errhint("%s", error->hint) : 0);
+}
+
+static void
 try_secondary(Route *route, const Pass *primaries)
 {
+	const Delivery *first = primaries->deliveries != NIL ? linitial(primaries->deliveries) : NULL;
 	Pass pass = {
 		.routes = list_make1(route),
 		.fill = primaries->fill,
-		.until = &((Delivery *) linitial(primaries->deliveries))->intent.next,
+		.until = first != NULL ? &first->intent.next : NULL,
 	};
 	ErrorData *error = transaction_try(run_secondary, &pass);
 
 	if (error == NULL)
 		return;
 	history_note_secondary_failure(route->sink->target, error);
-	ereport(WARNING, errcode(error->sqlerrcode),
-			errmsg("secondary sink \"%s\" failed: %s", route->sink->target, error->message),
-			error->detail != NULL ? errdetail("%s", error->detail) : 0,
-			error->hint != NULL ? errhint("%s", error->hint) : 0);
+	warn(error, "secondary sink", route->sink->target);
 }
 
 static void
-run_table(JobTable *table)
+run_table(void *argument)
 {
-	Pass primaries = {table->source};
-	List *secondaries = NIL;
+	JobTable *table = argument;
+	Pass primaries = {table->source, table_routes(table, false)};
+	List *secondaries = table_routes(table, true);
+	const SourceSpec *spec = table->source->spec;
 	ListCell *cell;
 
-	foreach(cell, table->routes)
-	{
-		Route *route = lfirst(cell);
-
-		if (route->is_secondary)
-			secondaries = lappend(secondaries, route);
-		else
-			primaries.routes = lappend(primaries.routes, route);
-	}
-	if (secondaries != NIL && table->source->spec->uris == NIL)
+	/* A feed has set its changes aside already. */
+	if (secondaries != NIL && spec->uris == NIL && spec->replication.type != REPLICATION_CDC)
 		primaries.fill = spool_create(table->source);
 
 	foreach(cell, primaries.routes)
@@ -204,19 +244,50 @@ run_table(JobTable *table)
 		try_secondary(lfirst(cell), &primaries);
 }
 
-void
-runner_run(Job *job)
+List *
+runner_list_tables(const Job *job)
 {
-	MemoryContext context =
-		AllocSetContextCreate(CurrentMemoryContext, "rivet table", ALLOCSET_DEFAULT_SIZES);
+	List *tables;
+
+	current_run.epoch = Max(current_run.epoch + 1, (GetCurrentTimestamp() - SetEpochTimestamp()));
+	transaction_begin();
+	tables = tables_current(job);
+	transaction_commit();
+	if (tables == NIL)
+		ereport(WARNING, errmsg("no table matches the \"tables\" of job \"%s\"", job->name),
+				errhint("In a pattern such as \"sales.*\", * stands for any text."));
+	return tables;
+}
+
+void
+runner_run_tables(List *tables)
+{
+	const JobTable *first_failed = NULL;
+	int failures = 0;
+	ErrorData *first_error = NULL;
 	ListCell *cell;
 
-	foreach(cell, job->tables)
+	foreach(cell, tables)
 	{
-		MemoryContext previous = MemoryContextSwitchTo(context);
+		JobTable *table = lfirst(cell);
+		ErrorData *error = table->error != NULL ? table->error : transaction_try(run_table, table);
 
-		run_table(lfirst(cell));
-		MemoryContextSwitchTo(previous);
-		MemoryContextReset(context);
+		if (error == NULL)
+			continue;
+		if (list_length(tables) == 1)
+			ReThrowError(error);
+		history_note_table_failure(table->name, error);
+		if (failures++ == 0)
+		{
+			first_failed = table;
+			first_error = error;
+		}
+		else
+			warn(error, "table", table->name);
 	}
+	if (first_failed == NULL)
+		return;
+	first_error->message = psprintf("%d of %d tables failed; the first, \"%s\": %s", failures,
+									list_length(tables), first_failed->name, first_error->message);
+	ReThrowError(first_error);
 }

@@ -12,6 +12,10 @@
 /* Finishes or discards the commits that earlier runs left open. */
 extern void runner_settle(Job *job);
 
-extern void runner_run(Job *job);
+/* The job's tables as they are now, for one round of reads.  Moves current_run.epoch on. */
+extern List *runner_list_tables(const Job *job);
+
+/* A table that fails stops no other.  The error is raised after the last. */
+extern void runner_run_tables(List *tables);
 
 #endif

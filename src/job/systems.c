@@ -10,6 +10,7 @@
 #include "files/sink.h"
 #include "job/systems.h"
 #include "postgres/sink.h"
+#include "postgres/slot.h"
 #include "postgres/source.h"
 #include "spanner/source.h"
 #include "zerobus/sink.h"
@@ -89,4 +90,10 @@ systems_define_sink(Server *server, Config *config)
 			return sinks[i].define(server, config);
 	}
 	reject_server(config, server, "write to");
+}
+
+void
+systems_release_feed(const char *job)
+{
+	slot_drop_at_commit(job);
 }

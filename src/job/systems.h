@@ -11,4 +11,7 @@
 extern Source *systems_define_source(const SourceSpec *spec, Config *config);
 extern Sink *systems_define_sink(Server *server, Config *config);
 
+/* Gives up what was kept for a cdc job's changes, if this transaction commits. */
+extern void systems_release_feed(const char *job);
+
 #endif

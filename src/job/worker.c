@@ -22,6 +22,7 @@
 #include "utils/timeout.h"
 #include "utils/timestamp.h"
 
+#include "job/capture.h"
 #include "job/history.h"
 #include "job/locks.h"
 #include "job/runner.h"
@@ -141,10 +142,14 @@ serve(void)
 		enable_timeout_at(RegisterTimeout(USER_TIMEOUT, on_timeout), started_at + job->timeout);
 
 	current_run.discards_bookmarks = shared->task == WORKER_DISCARD;
-	if (shared->task == WORKER_RUN)
-		runner_run(job);
-	else
+	if (shared->task != WORKER_RUN)
 		runner_settle(job);
+	else if (job_is_cdc(job))
+		capture_catch_up(job, capture_open(job));
+	else
+		runner_run_tables(runner_list_tables(job));
+	MemoryContextSwitchTo(TopMemoryContext);
+	MemoryContextReset(run_context);
 
 	/* The rows are in, so a stop that comes now is too late. */
 	disable_all_timeouts(false);

@@ -207,3 +207,12 @@ apply_by_key(const Target *target, Stage *rows, List *shapes, bool prune)
 		run_in_parts(target, change_sql_insert(target, shapes), NULL, rows);
 	}
 }
+
+void
+apply_delete(const Target *target, Stage *rows, List *shapes)
+{
+	ListCell *cell;
+
+	foreach(cell, shapes)
+		run_in_parts(target, change_sql_delete_matched(target, lfirst(cell)), NULL, rows);
+}

@@ -19,6 +19,7 @@
 #include "utils/syscache.h"
 
 #include "base/text.h"
+#include "postgres/columns.h"
 #include "postgres/horizon.h"
 #include "postgres/incremental.h"
 #include "postgres/scan.h"
@@ -102,57 +103,11 @@ announce_resend(const SnapshotRead *read, const char *reason)
 					: errhint("Empty the target and call rivet_reset()."));
 }
 
-/* " 1=id ", by which a renamed or newly selected column shows. */
-static char *
-column_entry(Oid relid, const RowColumn *column)
-{
-	return psprintf(" %d=%s ", get_attnum(relid, column->name), quote_identifier(column->name));
-}
-
-static char *
-save_columns(const Selection *selection)
-{
-	StringInfoData text;
-
-	initStringInfo(&text);
-	for (int i = 0; i < selection->schema->ncolumns; i++)
-		appendStringInfoString(&text,
-							   column_entry(selection->relid, &selection->schema->columns[i]));
-	return text.data;
-}
-
-static bool
-has_value_in_some_row(const SnapshotRead *read, const RowColumn *column)
-{
-	const char *has_value =
-		psprintf("pg_catalog.num_nonnulls(%s) > 0", quote_identifier(column->name));
-	const char *condition = selection_and(has_value, visibility_may_be_old(read->visibility));
-
-	return scan_finds_row(selection_sql(read->selection, "", condition), read->moment->snapshot);
-}
-
-/* A column that the target has not had, though rows that were sent have values in it; or NULL. */
-static const RowColumn *
-unsent_column(const SnapshotRead *read, const char *saved)
-{
-	const RowSchema *schema = read->selection->schema;
-
-	for (int i = 0; i < schema->ncolumns; i++)
-	{
-		const RowColumn *column = &schema->columns[i];
-
-		if (strstr(saved, column_entry(read->selection->relid, column)) == NULL &&
-			has_value_in_some_row(read, column))
-			return column;
-	}
-	return NULL;
-}
-
 static void
 compare_with_last_run(SnapshotRead *read, const char *state)
 {
 	const char *snapshot = state_get(state, "snapshot");
-	const RowColumn *column;
+	const char *reason;
 
 	if (snapshot == NULL)
 		return;
@@ -175,10 +130,12 @@ compare_with_last_run(SnapshotRead *read, const char *state)
 	}
 
 	/* An appended row is a record of its time, and stays as it was sent. */
-	column = read->request->appends ? NULL : unsent_column(read, state_get(state, "columns"));
-	if (column != NULL)
+	reason = read->request->appends ? NULL
+									: columns_unsent(read->selection, state_get(state, "columns"),
+													 read->visibility, read->moment->snapshot);
+	if (reason != NULL)
 	{
-		announce_resend(read, psprintf("They have values in the new column \"%s\".", column->name));
+		announce_resend(read, reason);
 		read->visibility = NULL;
 	}
 }
@@ -291,7 +248,7 @@ next_bookmark(SnapshotRead *read)
 	}
 	next.state = state_put(next.state, "table", psprintf("%u", read->selection->relid));
 	next.state = state_put(next.state, "snapshot", visibility_save(read->moment->snapshot));
-	next.state = state_put(next.state, "columns", save_columns(read->selection));
+	next.state = state_put(next.state, "columns", columns_save(read->selection));
 	next.state = state_put(next.state, "leaves", leaves_save(read->leaves));
 	return next;
 }
@@ -302,7 +259,7 @@ shared_end(const SnapshotRead *read, const Bookmark *until)
 {
 	if (until == NULL ||
 		!text_equal(state_get(until->state, "leaves"), leaves_save(read->leaves)) ||
-		!text_equal(state_get(until->state, "columns"), save_columns(read->selection)) ||
+		!text_equal(state_get(until->state, "columns"), columns_save(read->selection)) ||
 		!text_equal(state_get(until->state, "floor"), read->floor))
 		return NULL;
 	return visibility_load(state_get(until->state, "snapshot"), read->moment->snapshot);

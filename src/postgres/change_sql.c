@@ -113,6 +113,13 @@ change_sql_delete(const Target *target, List *shapes)
 }
 
 char *
+change_sql_delete_matched(const Target *target, const Bitmapset *shape)
+{
+	return psprintf("DELETE FROM %s t USING " STAGE_NAME " s WHERE %s", target->name,
+					keys_match(target, shape));
+}
+
+char *
 change_sql_update(const Target *target, const Bitmapset *shape)
 {
 	StringInfo assignments = makeStringInfo();

@@ -17,6 +17,9 @@ extern char *change_sql_insert(const Target *target, List *shapes);
 /* Deletes the target's rows that match none of the stage's in one of `shapes`; with NIL, all. */
 extern char *change_sql_delete(const Target *target, List *shapes);
 
+/* Deletes those that do match. */
+extern char *change_sql_delete_matched(const Target *target, const Bitmapset *shape);
+
 /* Updates the rows that differ.  Returns NULL if none can. */
 extern char *change_sql_update(const Target *target, const Bitmapset *shape);
 

@@ -104,10 +104,47 @@ leaves_save(const Leaves *leaves)
 	return text.data;
 }
 
-static bool
-has_old_row(Oid relid, const Visibility *visibility, Snapshot snapshot)
+Leaves *
+leaves_load(const char *saved)
 {
-	Relation heap = relation_open(relid, NoLock);
+	Leaves *leaves = palloc0(sizeof(Leaves));
+
+	leaves->items = palloc(sizeof(Leaf) * (strlen(saved) / strlen("0:0:0 ")));
+	for (char *next = unconstify(char *, saved); *next != '\0'; next++)
+	{
+		Leaf *leaf = &leaves->items[leaves->count++];
+
+		leaf->relid = strtoul(next, &next, 10);
+		leaf->filenode = strtoul(next + 1, &next, 10);
+		leaf->definition = strtoul(next + 1, &next, 10);
+	}
+	return leaves;
+}
+
+Leaves *
+leaves_among(const Leaves *leaves, const Leaves *others)
+{
+	Leaves *common = palloc0(sizeof(Leaves));
+
+	common->items = palloc(sizeof(Leaf) * leaves->count);
+	for (int i = 0; i < leaves->count; i++)
+	{
+		if (leaves_find(others, leaves->items[i].relid) != NULL)
+			common->items[common->count++] = leaves->items[i];
+	}
+	return common;
+}
+
+bool
+leaves_include(const Leaves *leaves, const Leaves *others)
+{
+	return leaves_among(leaves, others)->count == others->count;
+}
+
+bool
+leaves_has_old_row(const Leaf *leaf, const Visibility *visibility, Snapshot snapshot)
+{
+	Relation heap = relation_open(leaf->relid, NoLock);
 	TupleTableSlot *slot = table_slot_create(heap, NULL);
 	TableScanDesc scan = table_beginscan(heap, snapshot, 0, NULL);
 	bool found = false;
@@ -126,22 +163,19 @@ has_old_row(Oid relid, const Visibility *visibility, Snapshot snapshot)
 void
 leaves_compare(Leaves *leaves, const char *saved, const Visibility *visibility, Snapshot snapshot)
 {
-	char *next = unconstify(char *, saved);
+	Leaves *before = leaves_load(saved);
 
 	for (int i = 0; i < leaves->count; i++)
-		leaves->items[i].change = LEAF_ADDED;
-
-	for (; *next != '\0'; next++)
 	{
-		Leaf *leaf = unconstify(Leaf *, leaves_find(leaves, strtoul(next, &next, 10)));
-		Oid filenode = strtoul(next + 1, &next, 10);
-		uint32 definition = strtoul(next + 1, &next, 10);
+		Leaf *leaf = &leaves->items[i];
+		const Leaf *old = leaves_find(before, leaf->relid);
 
-		if (leaf == NULL)
-			continue;
-		leaf->change = leaf->filenode != filenode && leaf->definition != definition &&
-							   !has_old_row(leaf->relid, visibility, snapshot)
-						   ? LEAF_REWRITTEN
-						   : LEAF_SAME;
+		if (old == NULL)
+			leaf->change = LEAF_ADDED;
+		else if (leaf->filenode != old->filenode && leaf->definition != old->definition &&
+				 !leaves_has_old_row(leaf, visibility, snapshot))
+			leaf->change = LEAF_REWRITTEN;
+		else
+			leaf->change = LEAF_SAME;
 	}
 }

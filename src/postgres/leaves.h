@@ -33,6 +33,13 @@ extern Leaves *leaves_of(Oid relid);
 
 extern const Leaf *leaves_find(const Leaves *leaves, Oid relid);
 extern char *leaves_save(const Leaves *leaves);
+extern Leaves *leaves_load(const char *saved);
+
+/* Those of `leaves` that `others` has too; and whether that is all of `others`. */
+extern Leaves *leaves_among(const Leaves *leaves, const Leaves *others);
+extern bool leaves_include(const Leaves *leaves, const Leaves *others);
+
+extern bool leaves_has_old_row(const Leaf *leaf, const Visibility *visibility, Snapshot snapshot);
 
 /* Sets each leaf's `change`, from what an earlier run saved and what its snapshot saw. */
 extern void leaves_compare(Leaves *leaves, const char *saved, const Visibility *visibility,

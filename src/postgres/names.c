@@ -50,6 +50,15 @@ read_identifier(const char **position)
 	return length > 0 ? identifier : NULL;
 }
 
+static RangeVar *
+checked_name(char *schema, char *table, const char *name, const char *setting)
+{
+	if (strlen(table) >= NAMEDATALEN || (schema != NULL && strlen(schema) >= NAMEDATALEN))
+		reject_name(name, setting, ERRCODE_NAME_TOO_LONG,
+					psprintf("A name in PostgreSQL has at most %d bytes.", NAMEDATALEN - 1));
+	return makeRangeVar(schema, table, -1);
+}
+
 /* PostgreSQL's own splitters cut long names silently, and two targets could then be one. */
 RangeVar *
 postgres_parse_table(const char *name, const char *setting)
@@ -68,8 +77,15 @@ postgres_parse_table(const char *name, const char *setting)
 		reject_name(name, setting, ERRCODE_INVALID_NAME,
 					"Write table or schema.table, with double quotes around a part that has "
 					"capitals, spaces or dots.");
-	if (strlen(table) >= NAMEDATALEN || (schema != NULL && strlen(schema) >= NAMEDATALEN))
-		reject_name(name, setting, ERRCODE_NAME_TOO_LONG,
-					psprintf("A name in PostgreSQL has at most %d bytes.", NAMEDATALEN - 1));
-	return makeRangeVar(schema, table, -1);
+	return checked_name(schema, table, name, setting);
+}
+
+RangeVar *
+postgres_target_name(Config *config)
+{
+	const char *setting = config_path(config, "table");
+	RangeVar *written = postgres_parse_table(config_required_string(config, "table"), setting);
+	char *table = config_fill(config, written->relname, NULL);
+
+	return checked_name(config_fill(config, written->schemaname, NULL), table, table, setting);
 }

@@ -7,7 +7,12 @@
 
 #include "nodes/primnodes.h"
 
+#include "base/config.h"
+
 /* Parses as SQL would, but never cuts a name short.  `setting` is the key that it came from. */
 extern RangeVar *postgres_parse_table(const char *name, const char *setting);
+
+/* A sink's "table", with its placeholders filled. */
+extern RangeVar *postgres_target_name(Config *config);
 
 #endif

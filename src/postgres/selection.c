@@ -10,7 +10,9 @@
 #include "catalog/pg_constraint.h"
 #include "catalog/pg_inherits.h"
 #include "executor/executor.h"
+#include "miscadmin.h"
 #include "parser/scanner.h"
+#include "utils/acl.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
@@ -220,6 +222,8 @@ selection_open(const SourceSpec *spec, RangeVar *table)
 	if (table != NULL)
 	{
 		selection->relid = lock_table(spec, table);
+		selection->sees_xmin =
+			pg_class_aclcheck(selection->relid, GetUserId(), ACL_SELECT) == ACLCHECK_OK;
 		selection->from =
 			quote_qualified_identifier(get_namespace_name(get_rel_namespace(selection->relid)),
 									   get_rel_name(selection->relid));

@@ -12,7 +12,8 @@
 typedef struct Selection
 {
 	const SourceSpec *spec;
-	Oid relid; /* InvalidOid for a query */
+	Oid relid;		/* InvalidOid for a query */
+	bool sees_xmin; /* column grants do not cover it */
 	const char *from;
 	RowSchema *schema;
 	const char *bookmark; /* what @bookmark stands for */

@@ -59,6 +59,10 @@ typedef struct PostgresSink
 	KeyOrder *order; /* NULL if it is of no use, or once a key has failed to rise */
 	List *key_shapes;
 	bool has_null_keys;
+
+	/* From a cdc source.  A staged row's number is doubled, and odd if it is a delete. */
+	bool has_deleted;
+	bool was_truncated;
 } PostgresSink;
 
 /* By OID, so that a table which someone else has put in its place does not pass for it. */
@@ -90,12 +94,13 @@ refuse_target_as_source(const Sink *sink, Oid relid)
 {
 	Relation table = relation_open(relid, NoLock);
 
-	if (sink->mode != MODE_UPSERT && CheckRelationLockedByMe(table, AccessShareLock, false))
+	if ((sink->mode != MODE_UPSERT || sink->has_deletes) &&
+		CheckRelationLockedByMe(table, AccessShareLock, false))
 		ereport(ERROR, errcode(ERRCODE_INVALID_OBJECT_DEFINITION),
 				errmsg("job \"%s\" reads its own target \"%s\"", sink->job, sink->target),
 				errdetail("In mode \"%s\" it would %s rows of its source.",
 						  sink_mode_names[sink->mode],
-						  sink->mode == MODE_REPLACE ? "delete" : "repeat"),
+						  sink->mode == MODE_APPEND ? "repeat" : "delete"),
 				errhint("Write to another table, or use \"mode\": \"upsert\"."));
 	relation_close(table, NoLock);
 }
@@ -110,6 +115,8 @@ check_may_replace(PostgresSink *self)
 		return;
 	if (!self->is_empty)
 		sink_check_may_empty(sink);
+	else if (sink->has_deletes)
+		sink->memo = state_put(sink->memo, MEMO_CREATED, creation_memo(self->target->relid));
 	else
 		sink_warn_fills_once(sink);
 }
@@ -121,7 +128,7 @@ needed_rights(const PostgresSink *self)
 
 	if (self->is_keyed)
 		rights |= ACL_SELECT | ACL_UPDATE;
-	if (self->base.mode == MODE_REPLACE)
+	if (self->base.mode == MODE_REPLACE || self->base.has_deletes)
 		rights |= ACL_SELECT | ACL_DELETE;
 	return rights;
 }
@@ -198,7 +205,7 @@ postgres_sink_open(Sink *sink, RowSchema *schema)
 	relid = find_or_create(self, schema);
 	self->outline = outline_plan(sink, relid, schema, self->is_new);
 	open_target(self);
-	if (sink->mode == MODE_REPLACE && !self->is_new)
+	if ((sink->mode == MODE_REPLACE || (sink->has_deletes && !sink->resuming)) && !self->is_new)
 		check_may_replace(self);
 
 	plan_columns(self);
@@ -213,7 +220,7 @@ choose_path(PostgresSink *self)
 	MemoryContext caller = MemoryContextSwitchTo(self->context);
 	bool is_direct = target->is_plain && self->outline->pending == NULL;
 
-	if (self->base.mode == MODE_REPLACE)
+	if (self->base.mode == MODE_REPLACE || (self->base.has_deletes && !self->is_new))
 		is_direct = is_direct && self->is_empty;
 	else if (self->base.mode == MODE_UPSERT && self->is_new)
 		/* A subscriber must not get the repeats that create_key() would delete. */
@@ -306,14 +313,34 @@ note_key_shape(PostgresSink *self)
 	MemoryContextSwitchTo(caller);
 }
 
+/* What is staged so far is void, and the rows that follow replace the table's. */
+static void
+note_truncate(PostgresSink *self)
+{
+	MemoryContext caller = MemoryContextSwitchTo(self->context);
+
+	stage_free(self->stage);
+	self->stage = stage_create(self->target->schema);
+	self->was_truncated = true;
+	MemoryContextSwitchTo(caller);
+}
+
 static void
 postgres_sink_write(Sink *sink, const Row *row)
 {
 	PostgresSink *self = (PostgresSink *) sink;
 
+	if (unlikely(row->op == ROW_TRUNCATE))
+	{
+		note_truncate(self);
+		return;
+	}
 	if (!self->has_rows)
 		choose_path(self);
 	convert_row(self, row);
+	if (sink->has_deletes)
+		self->row.number = 2 * row->number + (row->op == ROW_DELETE);
+	self->has_deleted |= row->op == ROW_DELETE;
 	if (self->is_keyed)
 		note_key_shape(self);
 
@@ -358,7 +385,7 @@ static void
 replace_rows(PostgresSink *self)
 {
 	const Target *target = self->target;
-	bool by_key = self->is_keyed && self->has_rows;
+	bool by_key = self->is_keyed && stage_count(self->stage) > 0;
 	Stage *rows = self->stage;
 	char *repeated = NULL;
 
@@ -376,6 +403,26 @@ replace_rows(PostgresSink *self)
 		stage_free(rows);
 }
 
+/* Each key is staged once by now.  Leaves the rows that are not deletes. */
+static void
+take_out_deletes(PostgresSink *self)
+{
+	Stage *all = self->stage;
+	Stage *deletes = stage_create(self->target->schema);
+	const Row *row;
+
+	self->stage = stage_create(self->target->schema);
+	stage_rewind(all);
+	while ((row = stage_next(all)) != NULL)
+		stage_put(row->number % 2 == 1 ? deletes : self->stage, row);
+	stage_free(all);
+
+	wait_for_other_jobs(self->target);
+	if (!self->was_truncated)
+		apply_delete(self->target, deletes, self->key_shapes);
+	stage_free(deletes);
+}
+
 static char *
 postgres_sink_prepare(Sink *sink)
 {
@@ -390,9 +437,11 @@ postgres_sink_prepare(Sink *sink)
 		open_target(self);
 	}
 
+	if (self->has_deleted)
+		take_out_deletes(self);
 	if (sink->mode == MODE_APPEND || self->is_empty)
 		apply_insert(self->target, self->stage);
-	else if (sink->mode == MODE_REPLACE)
+	else if (sink->mode == MODE_REPLACE || self->was_truncated)
 		replace_rows(self);
 	else if (stage_count(self->stage) > 0)
 	{
@@ -419,8 +468,7 @@ Sink *
 postgres_sink_define(Server *server, Config *config)
 {
 	PostgresSink *self = palloc0(sizeof(PostgresSink));
-	RangeVar *name =
-		postgres_parse_table(config_required_string(config, "table"), config_path(config, "table"));
+	RangeVar *name = postgres_target_name(config);
 
 	self->name = name;
 	self->base.ops = &postgres_sink_ops;

@@ -4,14 +4,16 @@
  */
 #include "postgres.h"
 
-#include "miscadmin.h"
-#include "utils/acl.h"
+#include "utils/builtins.h"
+#include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
+#include "postgres/by_log.h"
 #include "postgres/incremental.h"
 #include "postgres/names.h"
 #include "postgres/scan.h"
 #include "postgres/source.h"
+#include "postgres/wal_feed.h"
 
 typedef struct PostgresSource
 {
@@ -25,6 +27,8 @@ typedef struct PostgresSource
 	/* One for all reads of a transaction, so that sinks at different bookmarks end at the same one.
 	 */
 	Moment *moment;
+
+	Captured *captured; /* from the feed of a cdc job */
 } PostgresSource;
 
 typedef struct FullRead
@@ -37,17 +41,13 @@ static RowSchema *
 describe(Source *base)
 {
 	PostgresSource *source = (PostgresSource *) base;
-	Oid relid;
 
-	source->leaves = NULL;
-	source->moment = NULL;
 	source->selection = selection_open(base->spec, source->table);
-	relid = source->selection->relid;
-
-	/* Column grants do not cover xmin. */
-	if (base->spec->replication.type == REPLICATION_INCREMENTAL && OidIsValid(relid) &&
-		pg_class_aclcheck(relid, GetUserId(), ACL_SELECT) == ACLCHECK_OK)
-		source->leaves = leaves_of(relid);
+	source->leaves =
+		base->spec->replication.type == REPLICATION_INCREMENTAL && source->selection->sees_xmin
+			? leaves_of(source->selection->relid)
+			: NULL;
+	source->moment = NULL;
 	return source->selection->schema;
 }
 
@@ -71,6 +71,8 @@ read_rows(Source *base, ReadRequest *request)
 	if (base->spec->replication.type == REPLICATION_FULL)
 		scan_execute(selection_sql(selection, selection_columns(selection), NULL),
 					 GetTransactionSnapshot(), receive_row, &read);
+	else if (source->captured != NULL)
+		read_by_log(selection, source->captured, request);
 	else if (source->leaves == NULL)
 		read_by_cursor(selection, request);
 	else
@@ -90,8 +92,75 @@ finish(Source *base)
 		moment_end(source->moment);
 }
 
+static bool
+skip(Source *base, Bookmark *bookmark)
+{
+	PostgresSource *source = (PostgresSource *) base;
+
+	return source->captured != NULL && by_log_skip(source->selection, source->captured, bookmark);
+}
+
+static Captured *
+join_feed(Source *base, int memory_kb)
+{
+	PostgresSource *source = (PostgresSource *) base;
+	RowSchema *schema = describe(base);
+
+	if (base->spec->key != NIL)
+		row_set_key(schema, base->spec->key);
+	source->captured =
+		captured_create(source->selection->relid, by_log_check(source->selection), memory_kb);
+	return source->captured;
+}
+
+static Feed *
+open_feed(Source *source, const char *job)
+{
+	return wal_feed_open(job, source->spec->replication.allow_unbounded_wal, join_feed);
+}
+
+static TableName
+parse_name(const char *spelling)
+{
+	RangeVar *name = postgres_parse_table(spelling, "source.tables");
+
+	return (TableName){name->schemaname, name->relname};
+}
+
+static void
+receive_name(TupleTableSlot *slot, void *argument)
+{
+	List **names = argument;
+	MemoryContext executor = MemoryContextSwitchTo(GetMemoryChunkContext(*names));
+
+	*names = lappend(*names, TextDatumGetCString(slot->tts_values[0]));
+	MemoryContextSwitchTo(executor);
+}
+
+/* A partition comes with its root. */
+static List *
+list_tables(Source *source)
+{
+	List *names = list_make1(NULL);
+
+	scan_execute(
+		"SELECT pg_catalog.format('%I.%I', nspname, relname) "
+		"FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = relnamespace "
+		"WHERE relkind IN ('r', 'p') AND NOT relispartition AND relpersistence <> 't' "
+		"AND nspname NOT IN ('pg_catalog', 'information_schema', 'rivet') ORDER BY 1",
+		GetTransactionSnapshot(), receive_name, &names);
+	return list_delete_first(names);
+}
+
 static const SourceOps postgres_source_ops = {
-	.describe = describe, .read = read_rows, .finish = finish};
+	.describe = describe,
+	.read = read_rows,
+	.finish = finish,
+	.parse_name = parse_name,
+	.list_tables = list_tables,
+	.open_feed = open_feed,
+	.skip = skip,
+};
 
 Source *
 postgres_source_define(const SourceSpec *spec, Config *config)

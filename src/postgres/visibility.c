@@ -146,6 +146,13 @@ visibility_is_new(const Visibility *visibility, TransactionId xmin)
 				   compare_with_range) != NULL;
 }
 
+bool
+visibility_may_miss(const Visibility *visibility, TransactionId xid)
+{
+	return TransactionIdFollowsOrEquals(xid, visibility->xmin + visibility->to_saved_xmax) ||
+		   visibility_is_new(visibility, xid);
+}
+
 static char *
 compare_age(const char *comparison, TransactionId xid)
 {

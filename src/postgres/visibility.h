@@ -21,6 +21,9 @@ extern Visibility *visibility_load(const char *saved, Snapshot current);
 /* For a row that the current snapshot sees: whether the saved one did not.  `xmin` is raw. */
 extern bool visibility_is_new(const Visibility *visibility, TransactionId xmin);
 
+/* Whether the saved snapshot missed a transaction, however new, that is not very old. */
+extern bool visibility_may_miss(const Visibility *visibility, TransactionId xid);
+
 /* Conditions that every new or old row meets, so that a scan can drop most others itself. */
 extern char *visibility_may_be_new(const Visibility *visibility);
 extern char *visibility_may_be_old(const Visibility *visibility);

@@ -7,7 +7,11 @@
 #include "catalog/pg_type.h"
 #include "utils/builtins.h"
 
+#include "base/compat.h"
 #include "row/changes.h"
+
+#define EPOCH_DIGITS 14
+#define POSITION_DIGITS 16
 
 const char *const row_op_names[] = {
 	[ROW_INSERT] = "insert",
@@ -51,9 +55,26 @@ changes_schema(const RowSchema *schema)
 	return log;
 }
 
+static char *
+put_hex(char *out, uint64 value, int digits)
+{
+	for (int i = digits - 1; i >= 0; i--, value >>= 4)
+		out[i] = "0123456789abcdef"[value & 15];
+	return out + digits;
+}
+
+void
+changes_set_position(Datum text, int64 epoch, uint64 position)
+{
+	put_hex(put_hex(VARDATA(DatumGetPointer(text)), epoch, EPOCH_DIGITS) + 1, position,
+			POSITION_DIGITS);
+}
+
 Datum
 changes_position(int64 epoch, uint64 position)
 {
-	return CStringGetTextDatum(
-		psprintf("%014llx-%016llx", (unsigned long long) epoch, (unsigned long long) position));
+	Datum text = CStringGetTextDatum(psprintf("%*s-%*s", EPOCH_DIGITS, "", POSITION_DIGITS, ""));
+
+	changes_set_position(text, epoch, position);
+	return text;
 }

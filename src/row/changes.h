@@ -31,4 +31,7 @@ extern RowSchema *changes_schema(const RowSchema *schema);
 /* Text that sorts as the pair of numbers does. */
 extern Datum changes_position(int64 epoch, uint64 position);
 
+/* Overwrites what changes_position() returned. */
+extern void changes_set_position(Datum text, int64 epoch, uint64 position);
+
 #endif

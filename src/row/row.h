@@ -60,8 +60,13 @@ typedef struct Row
 	/* The bookmark will not cover it, so the next run yields it again. */
 	bool unsettled;
 
-	/* A "truncate" in a change log: its NULLs stand for no value, so none can be lost. */
+	/* A delete or truncate: its NULLs stand for no value, so none can be lost. */
 	bool is_marker;
+
+	/* Only from a cdc source.  A delete has only its key.  A resent change has the same numbers. */
+	RowOp op;
+	uint64 position;
+	int64 seq;
 } Row;
 
 /* Why a value cannot arrive exactly.  Both texts are sentences. */

@@ -31,12 +31,14 @@ void
 sink_check_may_empty(const Sink *sink)
 {
 	if (!sink->mode_is_spelled)
-		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-				errmsg("target \"%s\" has rows, and job \"%s\" did not create it", sink->target,
-					   sink->job),
-				errdetail("A full job replaces all rows of its target."),
-				errhint("To allow that, add \"mode\": \"replace\" to the sink.  To keep the rows, "
-						"use \"upsert\" or \"append\"."));
+		ereport(
+			ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			errmsg("target \"%s\" has rows, and job \"%s\" did not create it", sink->target,
+				   sink->job),
+			errdetail("A %s job replaces all rows of its target.",
+					  sink->has_deletes ? "cdc" : "full"),
+			errhint("To allow that, add \"mode\": \"replace\" to the sink.%s",
+					sink->has_deletes ? "" : "  To keep the rows, use \"upsert\" or \"append\"."));
 }
 
 void

@@ -78,7 +78,8 @@ struct Sink
 	/* Set by the runner before open(). */
 	const char *job;
 	SinkMode mode;
-	bool mode_is_spelled; /* the definition names it */
+	bool mode_is_spelled; /* the definition names it; with `has_deletes`, it says "replace" */
+	bool has_deletes;	  /* the source is cdc, so that in MODE_UPSERT each row has its `op` */
 	bool is_full;		  /* each run sends all rows */
 	bool resuming;		  /* earlier runs delivered rows that this one will not send again */
 

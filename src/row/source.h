@@ -18,6 +18,7 @@ typedef enum ReplicationType
 {
 	REPLICATION_FULL,
 	REPLICATION_INCREMENTAL,
+	REPLICATION_CDC,
 } ReplicationType;
 
 /* Texts are as the user wrote them, or NULL: their meaning waits for the column's type. */
@@ -27,6 +28,10 @@ typedef struct Replication
 	const char *column;
 	const char *initial_value;
 	const char *lookback;
+
+	/* For REPLICATION_CDC. */
+	const char *change_stream;
+	bool allow_unbounded_wal;
 } Replication;
 
 /* The keys that every source has. */
@@ -69,6 +74,9 @@ struct ReadRequest
 	bool appends; /* some sink would show a repeated row twice */
 	bool has_repeats;
 
+	/* Orders the rows of a cdc source before their positions do; see row/feed.h. */
+	int64 epoch;
+
 	/* Build each row's values in here: emit() resets it. */
 	MemoryContext row_context;
 
@@ -86,6 +94,13 @@ read_may_repeat(ReadRequest *request)
 }
 
 typedef struct Source Source;
+typedef struct Feed Feed;
+
+typedef struct TableName
+{
+	const char *schema; /* NULL if there is none */
+	const char *table;
+} TableName;
 
 typedef struct SourceOps
 {
@@ -97,6 +112,17 @@ typedef struct SourceOps
 
 	/* Optional: there will be no more reads, and the transaction is about to commit. */
 	void (*finish)(Source *source);
+
+	/* For "tables": what a name means, without a network; and the names of all tables there are. */
+	TableName (*parse_name)(const char *spelling);
+	List *(*list_tables)(Source *source);
+
+	/* For REPLICATION_CDC: see row/feed.h.  Uses no network. */
+	Feed *(*open_feed)(Source *source, const char *job);
+
+	/* Optional, after describe(): if read() would yield nothing, only moves the bookmark as it
+	 * would. */
+	bool (*skip)(Source *source, Bookmark *bookmark);
 } SourceOps;
 
 /* The first member of each system's own struct. */

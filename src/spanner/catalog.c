@@ -90,23 +90,41 @@ qualified(const char *schema, const char *name)
 	return schema[0] != '\0' ? psprintf("%s.%s", schema, name) : pstrdup(name);
 }
 
-pg_noreturn static void
-raise_no_table(SpannerClient *client, SpannerDialect dialect, const char *name)
+TableName
+spanner_parse_name(const char *spelling)
 {
-	List *rows =
-		ask(client, dialect, 2,
-			"SELECT table_schema, table_name FROM information_schema.tables WHERE "
-			"LOWER(table_schema) NOT IN ('information_schema', 'spanner_sys', 'pg_catalog')",
-			NIL);
-	List *names = NIL;
+	const char *dot = strchr(spelling, '.');
+
+	if (dot == NULL)
+		return (TableName){NULL, unquoted(spelling, strlen(spelling))};
+	return (TableName){unquoted(spelling, dot - spelling), unquoted(dot + 1, strlen(dot + 1))};
+}
+
+List *
+spanner_list_tables(SpannerClient *client)
+{
+	List *rows = ask(client, DIALECT_GOOGLESQL, 2,
+					 "SELECT table_schema, table_name FROM information_schema.tables "
+					 "WHERE table_type = 'BASE TABLE' AND LOWER(table_schema) NOT IN "
+					 "('information_schema', 'spanner_sys', 'pg_catalog') "
+					 "ORDER BY table_schema, table_name",
+					 NIL);
 	ListCell *cell;
 
 	foreach(cell, rows)
 	{
 		char **row = lfirst(cell);
 
-		names = lappend(names, qualified(strcmp(row[0], "public") == 0 ? "" : row[0], row[1]));
+		lfirst(cell) = qualified(strcmp(row[0], "public") == 0 ? "" : row[0], row[1]);
 	}
+	return rows;
+}
+
+pg_noreturn static void
+raise_no_table(SpannerClient *client, const char *name)
+{
+	List *names = spanner_list_tables(client);
+
 	ereport(ERROR, errcode(ERRCODE_UNDEFINED_TABLE),
 			errmsg("table \"%s\" does not exist in Spanner", name),
 			errhint_nearest(name, names, "tables"));
@@ -132,10 +150,10 @@ columns_of(List *rows, const char *schema, const char *name)
 static List *
 find_columns(SpannerClient *client, SpannerDialect dialect, const char *text)
 {
-	const char *dot = strchr(text, '.');
+	TableName parsed = spanner_parse_name(text);
 	const char *default_schema = dialect == DIALECT_GOOGLESQL ? "" : "public";
-	char *schema = dot != NULL ? unquoted(text, dot - text) : pstrdup(default_schema);
-	char *name = dot != NULL ? unquoted(dot + 1, strlen(dot + 1)) : unquoted(text, strlen(text));
+	char *schema = pstrdup(parsed.schema != NULL ? parsed.schema : default_schema);
+	char *name = pstrdup(parsed.table);
 	List *alike = ask(client, dialect, 4,
 					  "SELECT table_schema, table_name, column_name, is_nullable "
 					  "FROM information_schema.columns WHERE LOWER(table_schema) = LOWER(%s) "
@@ -147,7 +165,7 @@ find_columns(SpannerClient *client, SpannerDialect dialect, const char *text)
 	if (exact != NIL)
 		return exact;
 	if (alike == NIL)
-		raise_no_table(client, dialect, text);
+		raise_no_table(client, text);
 
 	first = linitial(alike);
 	if (list_length(columns_of(alike, first[0], first[1])) < list_length(alike))

@@ -5,7 +5,7 @@
 #ifndef RIVET_SPANNER_CATALOG_H
 #define RIVET_SPANNER_CATALOG_H
 
-#include "row/row.h"
+#include "row/source.h"
 #include "spanner/client.h"
 #include "spanner/sql.h"
 
@@ -20,6 +20,9 @@ typedef struct SpannerTable
 } SpannerTable;
 
 extern SpannerDialect spanner_find_dialect(SpannerClient *client);
+
+extern TableName spanner_parse_name(const char *spelling);
+extern List *spanner_list_tables(SpannerClient *client);
 
 /* `name` is "table" or "schema.table", in any letter case that is not ambiguous. */
 extern SpannerTable *spanner_find_table(SpannerClient *client, SpannerDialect dialect,

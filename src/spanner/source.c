@@ -265,7 +265,19 @@ read_rows(Source *base, ReadRequest *request)
 		cursor_end(rows.cursor);
 }
 
-static const SourceOps spanner_source_ops = {.describe = describe, .read = read_rows};
+static List *
+list_tables(Source *base)
+{
+	return spanner_list_tables(
+		spanner_client_create(base->spec->server, &((SpannerSource *) base)->options));
+}
+
+static const SourceOps spanner_source_ops = {
+	.describe = describe,
+	.read = read_rows,
+	.parse_name = spanner_parse_name,
+	.list_tables = list_tables,
+};
 
 Source *
 spanner_source_define(const SourceSpec *spec, Config *config)
@@ -286,6 +298,10 @@ spanner_source_define(const SourceSpec *spec, Config *config)
 		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 				errmsg("\"data_boost\" is not supported by this version of rivet"),
 				errhint("Leave it out.  Reads have low priority by default."));
+	if (spec->replication.type == REPLICATION_CDC)
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("change streams are not supported by this version of rivet"),
+				errhint("Use incremental replication."));
 	if (incremental && spec->replication.column == NULL)
 		config_missing(config, "replication.column", "A Spanner source needs a cursor column.");
 	if (incremental && spec->query != NULL && spanner_has_limit(DIALECT_GOOGLESQL, spec->query) &&

@@ -21,11 +21,22 @@
 #define MEMO_TABLE_ID "table_id"
 #define SETTLING_MS (INT64CONST(5) * 60 * 1000)
 
+/* A dot or a backtick in a source's name must not change which schema the table is in. */
+static char *
+as_one_part(const char *name)
+{
+	char *part = pstrdup(name);
+
+	for (char *at = strpbrk(part, ".`"); at != NULL; at = strpbrk(at, ".`"))
+		*at = '_';
+	return part;
+}
+
 ZerobusTable *
 zerobus_table_define(Server *server, Config *config)
 {
 	ZerobusTable *table = palloc0(sizeof(ZerobusTable));
-	const char *name = config_string(config, "table", NULL);
+	const char *name = config_fill(config, config_string(config, "table", NULL), as_one_part);
 
 	table->server = server;
 	table->marks_deletes = change_view_marks_deletes(config);

@@ -1,0 +1,137 @@
+/*
+ * capture.c
+ *		The rounds of a cdc job.
+ */
+#include "postgres.h"
+
+#include "utils/memutils.h"
+
+#include "job/capture.h"
+#include "job/delivery.h"
+#include "job/runner.h"
+#include "job/transaction.h"
+
+typedef struct Round
+{
+	const Job *job;
+	Feed *feed;
+	List *tables;
+	bool has_more;
+} Round;
+
+Feed *
+capture_open(const Job *job)
+{
+	return job->model->ops->open_feed(job->model, job->name);
+}
+
+static List *
+primary_routes(List *tables)
+{
+	List *routes = NIL;
+	ListCell *cell;
+
+	foreach(cell, tables)
+		routes = list_concat(routes, table_routes(lfirst(cell), false));
+	return routes;
+}
+
+/* A first copy whose commit is in doubt has no bookmark yet, but may need the stream after it. */
+static List *
+primary_bookmarks(List *tables)
+{
+	List *bookmarks = NIL;
+	ListCell *cell;
+
+	foreach(cell, primary_routes(tables))
+	{
+		Bookmark *bookmark = palloc(sizeof(Bookmark));
+		const Intent *intent;
+
+		*bookmark = bookmark_load(lfirst(cell)).bookmark;
+		if (bookmark_is_empty(bookmark) && (intent = intent_load(lfirst(cell))) != NULL)
+			*bookmark = intent->next;
+		if (!bookmark_is_empty(bookmark))
+			bookmarks = lappend(bookmarks, bookmark);
+	}
+	return bookmarks;
+}
+
+/* The stream moves on without a table that has gone, so one that takes its name starts afresh. */
+static void
+forget_missing_tables(const Job *job, List *tables)
+{
+	List *missing = bookmark_source_tables(job);
+	ListCell *table;
+	ListCell *name;
+
+	foreach(table, tables)
+	{
+		foreach(name, missing)
+		{
+			if (strcmp(lfirst(name), ((JobTable *) lfirst(table))->name) == 0)
+				missing = foreach_delete_current(missing, name);
+		}
+	}
+	foreach(name, missing)
+		bookmark_delete(job, lfirst(name));
+}
+
+static void
+take_in_and_deliver(void *argument)
+{
+	Round *round = argument;
+	List *sources = NIL;
+	ListCell *cell;
+
+	foreach(cell, round->tables)
+	{
+		JobTable *table = lfirst(cell);
+
+		if (table->error != NULL)
+			ReThrowError(table->error);
+		sources = lappend(sources, table->source);
+	}
+	foreach(cell, primary_routes(round->tables))
+		delivery_settle_earlier(lfirst(cell));
+
+	transaction_begin();
+	forget_missing_tables(round->job, round->tables);
+	round->feed->ops->attach(round->feed, sources, primary_bookmarks(round->tables));
+	transaction_commit();
+	transaction_begin();
+	round->has_more = round->feed->ops->fill(round->feed);
+	transaction_commit();
+
+	runner_run_tables(round->tables);
+}
+
+static bool
+run_round(Job *job, Feed *feed)
+{
+	Round round = {job, feed, runner_list_tables(job)};
+	ErrorData *error = transaction_try(take_in_and_deliver, &round);
+
+	if (feed->ops->confirm != NULL)
+	{
+		transaction_begin();
+		feed->ops->confirm(feed, primary_bookmarks(round.tables));
+		transaction_commit();
+	}
+	if (error != NULL)
+		ReThrowError(error);
+	return round.has_more;
+}
+
+void
+capture_catch_up(Job *job, Feed *feed)
+{
+	MemoryContext caller = CurrentMemoryContext;
+	MemoryContext context = AllocSetContextCreate(caller, "rivet round", ALLOCSET_DEFAULT_SIZES);
+
+	MemoryContextSwitchTo(context);
+	while (run_round(job, feed))
+		MemoryContextReset(context);
+	MemoryContextSwitchTo(caller);
+	MemoryContextDelete(context);
+}

@@ -1,0 +1,22 @@
+/*
+ * tables.h
+ *		The source tables of a job: its one "table" or "query", or all that "tables" names or
+ *matches.
+ *
+ * Each call defines the tables anew, since a sink is opened only once.
+ */
+#ifndef RIVET_TABLES_H
+#define RIVET_TABLES_H
+
+#include "job/job.h"
+
+/* For job_define(): checks each entry of "tables", and sets the job's entries and model. */
+extern void tables_define(Job *job);
+
+/* Without a network: those that the definition names, and those that earlier runs matched. */
+extern List *tables_known(const Job *job);
+
+/* Those that there are now.  One that matches but cannot be defined has its `error` set. */
+extern List *tables_current(const Job *job);
+
+#endif

@@ -1,0 +1,313 @@
+/*
+ * by_log.c
+ *		Reading a table's changes from the WAL, after a copy of the table.
+ *
+ * A copy is taken in an ordinary snapshot, after the round's changes have all become visible.  The
+ * bookmark keeps that snapshot, and later changes are passed over if it saw their transaction.  So
+ * copy and stream meet with no gap or overlap, for one table alone and at any time, which is what a
+ * table needs after PostgreSQL has changed its rows without logging them.
+ */
+#include "postgres.h"
+
+#include "access/relation.h"
+#include "access/sysattr.h"
+#include "access/xlog.h"
+#include "catalog/catalog.h"
+#include "miscadmin.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+#include "utils/rel.h"
+#include "utils/rls.h"
+#include "utils/snapmgr.h"
+
+#include "base/text.h"
+#include "postgres/by_log.h"
+#include "postgres/columns.h"
+#include "postgres/replay.h"
+#include "postgres/scan.h"
+#include "postgres/slot.h"
+#include "row/feed.h"
+#include "row/state.h"
+
+typedef struct LogRead
+{
+	const Selection *selection;
+	Captured *captured;
+	Bookmark from;
+	Leaves *leaves;
+	Snapshot snapshot;
+
+	XLogRecPtr start;
+	Visibility *copied; /* while changes that the copy saw can still come; else NULL */
+} LogRead;
+
+static void
+check_leaf(const Selection *selection, Oid relid)
+{
+	Relation leaf = relation_open(relid, NoLock);
+	Bitmapset *identity = RelationGetIndexAttrBitmap(leaf, INDEX_ATTR_BITMAP_IDENTITY_KEY);
+	const char *name = quote_qualified_identifier(get_namespace_name(RelationGetNamespace(leaf)),
+												  RelationGetRelationName(leaf));
+
+	if (!RelationIsLogicallyLogged(leaf))
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("changes to table %s are not in the WAL", name),
+				errhint("Use incremental replication, or: ALTER TABLE %s SET LOGGED;", name));
+
+	for (int i = 0; i < selection->schema->ncolumns; i++)
+	{
+		const char *column = selection->schema->columns[i].name;
+		AttrNumber attnum = get_attnum(relid, column);
+
+		if (row_is_key(selection->schema, i) &&
+			leaf->rd_rel->relreplident != REPLICA_IDENTITY_FULL &&
+			!bms_is_member(attnum - FirstLowInvalidHeapAttributeNumber, identity))
+			ereport(
+				ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("the replica identity of table %s lacks key column \"%s\"", name, column),
+				errdetail("The WAL would not say which row a delete removed."),
+				errhint("Use: ALTER TABLE %s REPLICA IDENTITY FULL;", name));
+		if (TupleDescAttr(RelationGetDescr(leaf), attnum - 1)->attgenerated == 'v')
+			ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+					errmsg("virtual generated column \"%s\" is not in the WAL", column),
+					errhint("Leave it out with \"select\"."));
+	}
+	relation_close(leaf, NoLock);
+}
+
+static Leaves *
+local_leaves(const Selection *selection)
+{
+	Leaves *leaves = leaves_of(selection->relid);
+
+	if (leaves == NULL)
+		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
+				errmsg("the changes of \"%s\" are not all in this server's WAL",
+					   selection->spec->table),
+				errdetail("It is a view, or has rows in a foreign or distributed table."),
+				errhint("Use full or incremental replication."));
+	return leaves;
+}
+
+Leaves *
+by_log_check(const Selection *selection)
+{
+	Leaves *leaves = local_leaves(selection);
+
+	if (check_enable_rls(selection->relid, InvalidOid, true) == RLS_ENABLED)
+		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+				errmsg("row security applies to the job's owner on \"%s\"", selection->spec->table),
+				errdetail("The WAL has every row."),
+				errhint("Use incremental replication, or an owner with BYPASSRLS."));
+
+	/* The executor checks the grants on each column. */
+	scan_finds_row(selection_sql(selection, selection_columns(selection), "false"),
+				   GetTransactionSnapshot());
+	replay_condition(selection);
+	for (int i = 0; i < leaves->count; i++)
+		check_leaf(selection, leaves->items[i].relid);
+	return leaves;
+}
+
+static bool
+is_pending(const LogRead *read, Commit commit)
+{
+	return commit.lsn >= read->start &&
+		   (read->copied == NULL || visibility_is_new(read->copied, commit.xid));
+}
+
+static const char *
+leaf_problem(const LogRead *read, const Leaf *leaf, const Leaf *saved, const Visibility *seen,
+			 bool truncated)
+{
+	/* A partition that has always had its first file, and only new rows, has them all in the WAL.
+	 */
+	if (saved == NULL)
+		return leaf->filenode != leaf->relid || leaves_has_old_row(leaf, seen, read->snapshot)
+				   ? "A partition with rows has been attached."
+				   : NULL;
+
+	/* VACUUM FULL and CLUSTER keep the rows, and their xmin. */
+	if (leaf->filenode != saved->filenode &&
+		(leaf->definition != saved->definition ||
+		 !(truncated || leaves_has_old_row(leaf, seen, read->snapshot))))
+		return "It has been rewritten.";
+	return NULL;
+}
+
+static const char *
+storage_problem(const LogRead *read, const Visibility *seen)
+{
+	Leaves *saved = leaves_load(state_get(read->from.state, "leaves"));
+	const char *problem = NULL;
+	bool truncated = false;
+	ListCell *cell;
+
+	foreach(cell, read->captured->upheavals)
+	{
+		const Upheaval *upheaval = lfirst(cell);
+
+		if (is_pending(read, upheaval->commit) && upheaval->reason != NULL)
+			return upheaval->reason;
+		truncated |= is_pending(read, upheaval->commit);
+	}
+	if (!leaves_include(read->leaves, saved) ||
+		!leaves_include(read->leaves, read->captured->leaves))
+		return "A partition has been detached or dropped.";
+
+	for (int i = 0; problem == NULL && i < read->leaves->count; i++)
+	{
+		const Leaf *leaf = &read->leaves->items[i];
+
+		problem = leaf_problem(read, leaf, leaves_find(saved, leaf->relid), seen, truncated);
+	}
+	return problem;
+}
+
+/* Why the changes alone would not bring the target up to date, or NULL. */
+static const char *
+reason_to_copy(LogRead *read)
+{
+	const char *state = read->from.state;
+	const char *copied = state_get(state, "copied");
+	Visibility *seen = visibility_load(state_get(state, "seen"), read->snapshot);
+	const char *problem;
+
+	read->start = lsn_parse(read->from.value);
+	read->copied = copied != NULL ? visibility_load(copied, read->snapshot) : NULL;
+
+	if (read->start < read->captured->start)
+		return "The sink has fallen behind the job's other sinks.";
+	if (seen == NULL || (copied != NULL && read->copied == NULL) ||
+		atooid(state_get(state, "table")) != read->selection->relid ||
+		read->captured->relid != read->selection->relid)
+		return "It has been restored, or created anew.";
+	if (!text_equal(state_get(state, "where"), read->selection->spec->where))
+		return "The job's \"where\" has changed.";
+	problem = storage_problem(read, seen);
+	return problem != NULL
+			   ? problem
+			   : columns_unsent(read->selection, state_get(state, "columns"), seen, read->snapshot);
+}
+
+static LogRead
+begin_read(const Selection *selection, Captured *captured, const Bookmark *from)
+{
+	Leaves *leaves = local_leaves(selection);
+
+	return (LogRead){selection, captured, *from, leaves,
+					 RegisterSnapshot(GetTransactionSnapshot())};
+}
+
+static Bookmark
+end_read(LogRead *read, const char *state)
+{
+	const char *until = state_get(state, "copied_until");
+
+	if (until != NULL && lsn_parse(until) <= read->captured->end)
+		state = state_put(state_put(state, "copied", NULL), "copied_until", NULL);
+	state = state_put(state, "seen", visibility_save(read->snapshot));
+	state = state_put(state, "columns", columns_save(read->selection));
+	state = state_put(state, "leaves", leaves_save(read->leaves));
+	UnregisterSnapshot(read->snapshot);
+	return (Bookmark){lsn_format(read->captured->end), state};
+}
+
+/* Partitions that came after the round began have no changes in it, so the next round finds them.
+ */
+static const char *
+check_stream(LogRead *read)
+{
+	Leaves *all = read->leaves;
+	const char *reason;
+
+	read->leaves = leaves_among(all, read->captured->leaves);
+	reason = reason_to_copy(read);
+	if (reason != NULL)
+		read->leaves = all;
+	return reason;
+}
+
+bool
+by_log_skip(const Selection *selection, Captured *captured, Bookmark *bookmark)
+{
+	LogRead read;
+
+	if (bookmark->value == NULL || captured->store != NULL)
+		return false;
+	read = begin_read(selection, captured, bookmark);
+	if (check_stream(&read) != NULL)
+	{
+		UnregisterSnapshot(read.snapshot);
+		return false;
+	}
+	*bookmark = end_read(&read, bookmark->state);
+	return true;
+}
+
+typedef struct Copy
+{
+	ReadRequest *request;
+	Row row;
+} Copy;
+
+static void
+receive_row(TupleTableSlot *slot, void *argument)
+{
+	Copy *copy = argument;
+
+	scan_next_row(&copy->row, slot);
+	copy->row.seq = copy->row.number;
+	copy->request->emit(copy->request, &copy->row);
+}
+
+/* Returns the state from which the stream goes on. */
+static char *
+copy_table(const LogRead *read, ReadRequest *request)
+{
+	const Selection *selection = read->selection;
+	char *state = state_put(NULL, "copied_until", lsn_format(GetXLogInsertRecPtr()));
+	Copy copy = {request};
+
+	state = state_put(state, "copied", visibility_save(read->snapshot));
+	state = state_put(state, "table", psprintf("%u", selection->relid));
+	state = state_put(state, "where", selection->spec->where);
+	state = read_begin_copy(request, state);
+	scan_execute(selection_sql(selection, selection_columns(selection), NULL), read->snapshot,
+				 receive_row, &copy);
+	return state;
+}
+
+static void
+replay_changes(const LogRead *read, ReadRequest *request)
+{
+	Replay *replay = replay_begin(read->selection, read->snapshot, request);
+	const Change *change;
+
+	read_resume_stream(request);
+	captured_rewind(read->captured);
+	while ((change = captured_next(read->captured)) != NULL)
+	{
+		CHECK_FOR_INTERRUPTS();
+		if (is_pending(read, change->commit))
+			replay_change(replay, change);
+	}
+	replay_end(replay);
+}
+
+void
+read_by_log(const Selection *selection, Captured *captured, ReadRequest *request)
+{
+	LogRead read = begin_read(selection, captured, &request->from);
+	const char *state = request->from.state;
+	const char *reason = state != NULL ? check_stream(&read) : NULL;
+
+	if (reason != NULL)
+		ereport(NOTICE, errmsg("table \"%s\" is copied again", selection->spec->table),
+				errdetail("%s", reason));
+	if (state == NULL || reason != NULL)
+		state = copy_table(&read, request);
+	else
+		replay_changes(&read, request);
+	request->next = end_read(&read, state);
+}

@@ -1,0 +1,369 @@
+/*
+ * replay.c
+ *		From captured changes to the rows that a source selects.
+ *
+ * Each tuple is first put in the layout of the root table, where "where" can be judged.  A change
+ * has two sequence numbers, since a new key is a delete and then an insert.
+ */
+#include "postgres.h"
+
+#include "access/attmap.h"
+#include "access/htup_details.h"
+#include "access/relation.h"
+#include "access/sysattr.h"
+#include "executor/executor.h"
+#include "executor/spi.h"
+#include "nodes/makefuncs.h"
+#include "optimizer/optimizer.h"
+#include "utils/builtins.h"
+#include "utils/datum.h"
+#include "utils/lsyscache.h"
+#include "utils/rel.h"
+#include "utils/typcache.h"
+
+#include "base/compat.h"
+#include "postgres/replay.h"
+#include "postgres/scan.h"
+
+typedef struct LeafLayout
+{
+	TupleDesc desc;
+	AttrMap *from_leaf; /* NULL if it is the root's own */
+	Datum *values;
+	bool *isnull;
+} LeafLayout;
+
+struct Replay
+{
+	const Selection *selection;
+	ReadRequest *request;
+	MemoryContext context;
+	Snapshot snapshot;
+
+	TupleDesc root;
+	int *places; /* of each selected column in the root */
+	ExprState *condition;
+	ExprContext *evaluation;
+
+	/* The places, among those that we read, whose values can be in the TOAST table. */
+	List *toastable;
+	SPIPlanPtr lookup; /* of those, by key; NULL until one is needed */
+
+	Oid leaf; /* of the last change */
+	LeafLayout *layout;
+	List *leaves;
+	List *layouts;
+
+	TupleTableSlot *before;
+	TupleTableSlot *after;
+	Row row;
+};
+
+Expr *
+replay_condition(const Selection *selection)
+{
+	Query *query = scan_analyze(selection_sql(selection, "", NULL));
+	Bitmapset *columns = NULL;
+	Expr *condition;
+
+	if (query->jointree->quals == NULL)
+		return NULL;
+	condition = query->hasSubLinks ? NULL : expression_planner((Expr *) query->jointree->quals);
+	pull_varattnos((Node *) condition, 1, &columns);
+	if (condition == NULL || contain_mutable_functions((Node *) condition) ||
+		(columns != NULL && bms_next_member(columns, -1) + FirstLowInvalidHeapAttributeNumber <= 0))
+		ereport(
+			ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+			errmsg("the \"where\" of a cdc job must depend on the row's columns alone"),
+			errdetail("Otherwise a row could come to match, or cease to, with no change to log."),
+			errhint("Leave out subqueries, system columns and functions such as now()."));
+	return condition;
+}
+
+static void
+plan_columns(Replay *replay, Expr *condition)
+{
+	const RowSchema *schema = replay->selection->schema;
+	Bitmapset *read = NULL;
+	int member = -1;
+
+	pull_varattnos((Node *) condition, 1, &read);
+	replay->places = palloc(sizeof(int) * schema->ncolumns);
+	for (int i = 0; i < schema->ncolumns; i++)
+	{
+		AttrNumber attnum = get_attnum(replay->selection->relid, schema->columns[i].name);
+
+		replay->places[i] = attnum - 1;
+		read = bms_add_member(read, attnum - FirstLowInvalidHeapAttributeNumber);
+	}
+	while ((member = bms_next_member(read, member)) >= 0)
+	{
+		int place = member + FirstLowInvalidHeapAttributeNumber - 1;
+
+		if (TupleDescAttr(replay->root, place)->attlen == -1)
+			replay->toastable = lappend_int(replay->toastable, place);
+	}
+}
+
+static TupleDesc
+copy_descriptor(Oid relid)
+{
+	Relation table = relation_open(relid, NoLock);
+	TupleDesc desc = CreateTupleDescCopyConstr(RelationGetDescr(table));
+
+	relation_close(table, NoLock);
+	return desc;
+}
+
+Replay *
+replay_begin(const Selection *selection, Snapshot snapshot, ReadRequest *request)
+{
+	Replay *replay = palloc0(sizeof(Replay));
+	Expr *condition = replay_condition(selection);
+
+	*replay = (Replay){selection, request, CurrentMemoryContext, snapshot,
+					   copy_descriptor(selection->relid)};
+	plan_columns(replay, condition);
+	replay->before = MakeSingleTupleTableSlot(replay->root, &TTSOpsVirtual);
+	replay->after = MakeSingleTupleTableSlot(replay->root, &TTSOpsVirtual);
+	replay->condition = ExecInitQual(make_ands_implicit(condition), NULL);
+	replay->evaluation = CreateStandaloneExprContext();
+	replay->evaluation->ecxt_scantuple = ExecStoreVirtualTuple(replay->after);
+	replay->row.values = palloc0(sizeof(Datum) * selection->schema->ncolumns);
+	replay->row.isnull = palloc0(sizeof(bool) * selection->schema->ncolumns);
+
+	SPI_connect();
+	MemoryContextSwitchTo(replay->context);
+	return replay;
+}
+
+void
+replay_end(Replay *replay)
+{
+	SPI_finish();
+	FreeExprContext(replay->evaluation, true);
+}
+
+static LeafLayout *
+layout_of(Replay *replay, Oid leaf)
+{
+	LeafLayout *layout;
+	ListCell *cell;
+
+	foreach(cell, replay->leaves)
+	{
+		if (lfirst_oid(cell) == leaf)
+			return list_nth(replay->layouts, foreach_current_index(cell));
+	}
+	layout = palloc(sizeof(LeafLayout));
+	layout->desc = copy_descriptor(leaf);
+	layout->from_leaf = compat_attribute_map(layout->desc, replay->root);
+	layout->values = palloc(sizeof(Datum) * layout->desc->natts);
+	layout->isnull = palloc(sizeof(bool) * layout->desc->natts);
+	replay->leaves = lappend_oid(replay->leaves, leaf);
+	replay->layouts = lappend(replay->layouts, layout);
+	return layout;
+}
+
+static void
+unpack(const LeafLayout *layout, HeapTupleHeader header, TupleTableSlot *slot)
+{
+	HeapTupleData tuple = {.t_len = HeapTupleHeaderGetDatumLength(header), .t_data = header};
+
+	if (layout->from_leaf == NULL)
+	{
+		heap_deform_tuple(&tuple, layout->desc, slot->tts_values, slot->tts_isnull);
+		return;
+	}
+	heap_deform_tuple(&tuple, layout->desc, layout->values, layout->isnull);
+	for (int i = 0; i < layout->from_leaf->maplen; i++)
+	{
+		int place = layout->from_leaf->attnums[i] - 1;
+
+		slot->tts_isnull[i] = place < 0 || layout->isnull[place];
+		slot->tts_values[i] = place < 0 ? (Datum) 0 : layout->values[place];
+	}
+}
+
+static int
+key_place(const Replay *replay, int key)
+{
+	return replay->places[replay->selection->schema->keys[key]];
+}
+
+static SPIPlanPtr
+prepare_lookup(const Replay *replay)
+{
+	const RowSchema *schema = replay->selection->schema;
+	Oid *types = palloc(sizeof(Oid) * schema->nkeys);
+	StringInfoData sql;
+	ListCell *cell;
+
+	initStringInfo(&sql);
+	foreach(cell, replay->toastable)
+		appendStringInfo(
+			&sql, "%s %s", sql.len == 0 ? "SELECT" : ",",
+			quote_identifier(NameStr(TupleDescAttr(replay->root, lfirst_int(cell))->attname)));
+	appendStringInfo(&sql, " FROM %s", replay->selection->from);
+	for (int i = 0; i < schema->nkeys; i++)
+	{
+		const RowColumn *key = &schema->columns[schema->keys[i]];
+
+		types[i] = key->typid;
+		appendStringInfoString(&sql, i == 0 ? " WHERE " : " AND ");
+		generate_operator_clause(&sql, quote_identifier(key->name), key->typid,
+								 lookup_type_cache(key->typid, TYPECACHE_EQ_OPR)->eq_opr,
+								 psprintf("$%d", i + 1), key->typid);
+	}
+	return SPI_prepare(sql.data, schema->nkeys, types);
+}
+
+static bool
+is_unlogged_value(const TupleTableSlot *slot, int place)
+{
+	return !slot->tts_isnull[place] && VARATT_IS_EXTERNAL(DatumGetPointer(slot->tts_values[place]));
+}
+
+/* Returns false if the row has since gone, in which case a later change says so. */
+static bool
+look_up_unlogged_values(Replay *replay)
+{
+	TupleTableSlot *after = replay->after;
+	int nkeys = replay->selection->schema->nkeys;
+	Datum *keys = MemoryContextAlloc(replay->request->row_context, sizeof(Datum) * nkeys);
+	char *nulls = MemoryContextAlloc(replay->request->row_context, nkeys);
+	ListCell *cell;
+
+	for (int i = 0; i < nkeys; i++)
+	{
+		keys[i] = after->tts_values[key_place(replay, i)];
+		nulls[i] = after->tts_isnull[key_place(replay, i)] ? 'n' : ' ';
+	}
+	if (replay->lookup == NULL)
+		replay->lookup = prepare_lookup(replay);
+	SPI_execute_snapshot(replay->lookup, keys, nulls, replay->snapshot, InvalidSnapshot, true,
+						 false, 1);
+
+	MemoryContextSwitchTo(replay->request->row_context);
+	foreach(cell, SPI_processed > 0 ? replay->toastable : NIL)
+	{
+		int place = lfirst_int(cell);
+		Datum value;
+
+		if (!is_unlogged_value(after, place))
+			continue;
+		value = SPI_getbinval(SPI_tuptable->vals[0], SPI_tuptable->tupdesc,
+							  foreach_current_index(cell) + 1, &after->tts_isnull[place]);
+		after->tts_values[place] =
+			after->tts_isnull[place] ? (Datum) 0 : datumCopy(value, false, -1);
+	}
+	SPI_freetuptable(SPI_tuptable);
+	MemoryContextSwitchTo(replay->context);
+	return SPI_processed > 0;
+}
+
+/* The WAL leaves out a large value that an update did not touch, unless it is in the identity. */
+static bool
+complete_row(Replay *replay, bool has_before)
+{
+	bool incomplete = false;
+	ListCell *cell;
+
+	foreach(cell, replay->toastable)
+	{
+		int place = lfirst_int(cell);
+
+		if (!is_unlogged_value(replay->after, place))
+			continue;
+		if (has_before && !replay->before->tts_isnull[place])
+			replay->after->tts_values[place] = replay->before->tts_values[place];
+		else
+			incomplete = true;
+	}
+	return !incomplete || look_up_unlogged_values(replay);
+}
+
+static bool
+key_has_changed(const Replay *replay)
+{
+	for (int i = 0; i < replay->selection->schema->nkeys; i++)
+	{
+		int place = key_place(replay, i);
+		Form_pg_attribute key = TupleDescAttr(replay->root, place);
+
+		if (replay->before->tts_isnull[place] != replay->after->tts_isnull[place])
+			return true;
+		if (!replay->after->tts_isnull[place] &&
+			!(key->attlen == -1 && is_unlogged_value(replay->after, place)) &&
+			!datum_image_eq(replay->before->tts_values[place], replay->after->tts_values[place],
+							key->attbyval, key->attlen))
+			return true;
+	}
+	return false;
+}
+
+/* A delete has only its key, and a truncate nothing. */
+static void
+emit(Replay *replay, const Change *change, RowOp op, const TupleTableSlot *slot)
+{
+	const RowSchema *schema = replay->selection->schema;
+	Row *row = &replay->row;
+
+	row->op = op;
+	row->is_marker = op == ROW_DELETE || op == ROW_TRUNCATE;
+	row->position = change->commit.lsn;
+	row->seq = 2 * change->ordinal - (op == ROW_DELETE);
+	row->number++;
+	for (int i = 0; i < schema->ncolumns; i++)
+	{
+		bool wanted = !row->is_marker || (op == ROW_DELETE && row_is_key(schema, i));
+
+		row->isnull[i] = !wanted || slot->tts_isnull[replay->places[i]];
+		row->values[i] = wanted ? slot->tts_values[replay->places[i]] : (Datum) 0;
+	}
+	replay->request->emit(replay->request, row);
+}
+
+static void
+replay_new_version(Replay *replay, const Change *change)
+{
+	bool is_new = change->op == ROW_INSERT;
+
+	if (change->before != NULL && key_has_changed(replay))
+	{
+		emit(replay, change, ROW_DELETE, replay->before);
+		is_new = true;
+	}
+	if (change->op == ROW_UPDATE && !complete_row(replay, change->before != NULL))
+		return;
+
+	/* The old version may have matched, and the WAL does not say. */
+	if (ExecQualAndReset(replay->condition, replay->evaluation))
+		emit(replay, change, is_new ? ROW_INSERT : ROW_UPDATE, replay->after);
+	else if (!is_new)
+		emit(replay, change, ROW_DELETE, replay->after);
+}
+
+void
+replay_change(Replay *replay, const Change *change)
+{
+	if (change->op == ROW_TRUNCATE)
+	{
+		emit(replay, change, ROW_TRUNCATE, replay->after);
+		return;
+	}
+	if (change->leaf != replay->leaf)
+	{
+		replay->layout = layout_of(replay, change->leaf);
+		replay->leaf = change->leaf;
+	}
+	if (change->before != NULL)
+		unpack(replay->layout, change->before, replay->before);
+	if (change->op == ROW_DELETE)
+		emit(replay, change, ROW_DELETE, replay->before);
+	else
+	{
+		unpack(replay->layout, change->after, replay->after);
+		replay_new_version(replay, change);
+	}
+}

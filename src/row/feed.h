@@ -1,0 +1,45 @@
+/*
+ * feed.h
+ *		The one stream of changes that serves all tables of a cdc job.
+ *
+ * A run goes in rounds.  In each, the feed takes in a stretch of the stream and sets each table's
+ * changes aside; then the tables are read one by one, as any source is, and yield them.  So only
+ * one table's sinks are open at a time, and the stream is still read once.  Each call has a
+ * transaction of its own.  Tie what needs releasing to the memory context in which the feed was
+ * opened.
+ */
+#ifndef RIVET_FEED_H
+#define RIVET_FEED_H
+
+#include "row/source.h"
+
+typedef struct FeedOps
+{
+	/*
+	 * Begins a round, whose memory context is current.  The sources are newly defined, and
+	 * `bookmarks` lists those that their primary sinks have; each is a pointer to a Bookmark.
+	 */
+	void (*attach)(Feed *feed, List *sources, List *bookmarks);
+
+	/* Takes in the changes committed by now.  Returns true if it stopped early, for their size. */
+	bool (*fill)(Feed *feed);
+
+	/* Optional: nothing before these bookmarks is needed any more.  Called after a failure too. */
+	void (*confirm)(Feed *feed, List *bookmarks);
+} FeedOps;
+
+/* The first member of each system's own struct. */
+struct Feed
+{
+	const FeedOps *ops;
+};
+
+/*
+ * A read either copies its table or goes on with its changes, and says which before its first row.
+ * A copy begins with a truncate, and its rows have position 0 and `seq` from 1.  The next
+ * bookmark's state must hold what read_begin_copy() adds to `state`.
+ */
+extern char *read_begin_copy(ReadRequest *request, const char *state);
+extern void read_resume_stream(ReadRequest *request);
+
+#endif
