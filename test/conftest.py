@@ -101,6 +101,23 @@ def db(make_db):
 
 
 @pytest.fixture(scope="session")
+def cdc_cluster(installation):
+    with Cluster(installation, SHORT_NETWORK_SETTINGS) as cluster:
+        cluster.allow_cdc()
+        yield cluster
+
+
+@pytest.fixture
+def cdc_db(cdc_cluster):
+    """As `db`, on a shared server that is set up for "cdc" replication."""
+    with cdc_cluster.create_database() as database:
+        yield database
+    cdc_cluster.wait_until_ready()
+    cdc_cluster.drop_database(database.name)
+    check_log(cdc_cluster)
+
+
+@pytest.fixture(scope="session")
 def spanner_emulator_process(tmp_path_factory):
     program = find_spanner_emulator()
     if not program:

@@ -120,8 +120,7 @@ static const char *
 leaf_problem(const LogRead *read, const Leaf *leaf, const Leaf *saved, const Visibility *seen,
 			 bool truncated)
 {
-	/* A partition that has always had its first file, and only new rows, has them all in the WAL.
-	 */
+	/* A partition that still has its first file, and only new rows, has them all in the WAL. */
 	if (saved == NULL)
 		return leaf->filenode != leaf->relid || leaves_has_old_row(leaf, seen, read->snapshot)
 				   ? "A partition with rows has been attached."
@@ -252,11 +251,11 @@ typedef struct Copy
 } Copy;
 
 static void
-receive_row(TupleTableSlot *slot, void *argument)
+receive_row(Datum *values, bool *isnull, void *argument)
 {
 	Copy *copy = argument;
 
-	scan_next_row(&copy->row, slot);
+	scan_next_row(&copy->row, values, isnull);
 	copy->row.seq = copy->row.number;
 	copy->request->emit(copy->request, &copy->row);
 }

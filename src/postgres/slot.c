@@ -162,8 +162,7 @@ slot_drop(const char *job)
 		ReplicationSlotDrop(slot_name(job), true);
 }
 
-/* After the commit an error would be a PANIC, and the only likely one is that the slot is in use.
- */
+/* After the commit an error would be a PANIC.  The only likely one is a slot in use. */
 static void
 drop_if_idle(const char *name)
 {

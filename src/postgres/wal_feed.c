@@ -3,8 +3,8 @@
  *		The feed of a cdc job on this database: logical decoding, in the run's own process.
  *
  * The bookmarks say where to go on, and the slot only keeps the WAL: it is confirmed after they
- *have committed, and a crash may move it back.  Decoding stays inside a transaction, since outside
- *one PostgreSQL would stop counting this process's snapshots when it vacuums.
+ * have committed, and a crash may move it back.  Decoding stays inside a transaction, since
+ * outside one PostgreSQL would stop counting this process's snapshots when it vacuums.
  */
 #include "postgres.h"
 

@@ -108,6 +108,14 @@ class Cluster:
         self.stop(mode)
         self.start()
 
+    def allow_cdc(self) -> None:
+        """Restart with the settings that "cdc" replication needs."""
+        self.settings |= {"wal_level": "logical", "max_slot_wal_keep_size": "2GB"}
+        with self.connect() as session:
+            if session.sql("SELECT FROM pg_settings WHERE name = 'output_plugin_libraries'"):
+                self.settings["output_plugin_libraries"] = "pgoutput, test_decoding, rivet"
+        self.restart()
+
     def is_ready(self) -> bool:
         return psycopg.pq.PGconn.ping(self.conninfo().encode()) == psycopg.pq.Ping.OK
 
