@@ -128,12 +128,12 @@ parse_name(const char *spelling)
 }
 
 static void
-receive_name(TupleTableSlot *slot, void *argument)
+receive_name(Datum *values, bool *isnull, void *argument)
 {
 	List **names = argument;
 	MemoryContext executor = MemoryContextSwitchTo(GetMemoryChunkContext(*names));
 
-	*names = lappend(*names, TextDatumGetCString(slot->tts_values[0]));
+	*names = lappend(*names, TextDatumGetCString(values[0]));
 	MemoryContextSwitchTo(executor);
 }
 
