@@ -112,7 +112,7 @@ class Cluster:
         """Restart with the settings that "cdc" replication needs."""
         self.settings |= {"wal_level": "logical", "max_slot_wal_keep_size": "2GB"}
         with self.connect() as session:
-            if session.sql("SELECT FROM pg_settings WHERE name = 'output_plugin_libraries'"):
+            if session.sql("SELECT name FROM pg_settings WHERE name = 'output_plugin_libraries'"):
                 self.settings["output_plugin_libraries"] = "pgoutput, test_decoding, rivet"
         self.restart()
 
