@@ -4,8 +4,14 @@
  */
 #include "postgres.h"
 
+#include "access/htup_details.h"
+#include "catalog/pg_enum.h"
+#include "catalog/pg_type.h"
 #include "utils/builtins.h"
+#include "utils/catcache.h"
 #include "utils/lsyscache.h"
+#include "utils/syscache.h"
+#include "utils/typcache.h"
 
 #include "postgres/columns.h"
 #include "postgres/scan.h"
@@ -17,15 +23,79 @@ column_entry(Oid relid, const RowColumn *column)
 	return psprintf(" %d=%s ", get_attnum(relid, column->name), quote_identifier(column->name));
 }
 
+/* Adds " #16384=sad " for each enum label that a value of the type can hold. */
+static List *
+add_label_entries(List *entries, Oid typid)
+{
+	Oid base = getBaseType(typid);
+
+	if (type_is_array(base))
+		return add_label_entries(entries, get_element_type(base));
+	if (type_is_enum(base))
+	{
+		CatCList *labels = SearchSysCacheList1(ENUMTYPOIDNAME, ObjectIdGetDatum(base));
+
+		for (int i = 0; i < labels->n_members; i++)
+		{
+			Form_pg_enum label = (Form_pg_enum) GETSTRUCT(&labels->members[i]->tuple);
+
+			entries = lappend(entries, psprintf(" #%u=%s ", label->oid,
+												quote_identifier(NameStr(label->enumlabel))));
+		}
+		ReleaseSysCacheList(labels);
+	}
+	else if (get_typtype(base) == TYPTYPE_COMPOSITE)
+	{
+		TupleDesc fields = lookup_rowtype_tupdesc_copy(base, -1);
+
+		for (int i = 0; i < fields->natts; i++)
+		{
+			if (!TupleDescAttr(fields, i)->attisdropped)
+				entries = add_label_entries(entries, TupleDescAttr(fields, i)->atttypid);
+		}
+	}
+	return entries;
+}
+
+static List *
+label_entries(const RowSchema *schema)
+{
+	List *entries = NIL;
+
+	for (int i = 0; i < schema->ncolumns; i++)
+		entries = add_label_entries(entries, schema->columns[i].typid);
+	return entries;
+}
+
+/* That changes values without writing a row. */
+static bool
+label_was_renamed(const RowSchema *schema, const char *saved)
+{
+	ListCell *cell;
+
+	foreach(cell, label_entries(schema))
+	{
+		const char *entry = lfirst(cell);
+
+		if (strstr(saved, entry) == NULL &&
+			strstr(saved, pnstrdup(entry, strcspn(entry, "=") + 1)) != NULL)
+			return true;
+	}
+	return false;
+}
+
 char *
 columns_save(const Selection *selection)
 {
 	StringInfoData text;
+	ListCell *cell;
 
 	initStringInfo(&text);
 	for (int i = 0; i < selection->schema->ncolumns; i++)
 		appendStringInfoString(&text,
 							   column_entry(selection->relid, &selection->schema->columns[i]));
+	foreach(cell, label_entries(selection->schema))
+		appendStringInfoString(&text, lfirst(cell));
 	return text.data;
 }
 
@@ -33,6 +103,9 @@ char *
 columns_unsent(const Selection *selection, const char *saved, const Visibility *visibility,
 			   Snapshot snapshot)
 {
+	if (label_was_renamed(selection->schema, saved))
+		return pstrdup("An enum's label has been renamed.");
+
 	for (int i = 0; i < selection->schema->ncolumns; i++)
 	{
 		const RowColumn *column = &selection->schema->columns[i];

@@ -14,6 +14,7 @@
 #include "utils/guc.h"
 #include "utils/memutils.h"
 #include "utils/pg_lsn.h"
+#include "utils/snapmgr.h"
 #include "utils/varlena.h"
 
 #include "base/compat.h"
@@ -111,12 +112,14 @@ ask_for_lsn(const char *sql, const char *job)
 	bool isnull = true;
 	XLogRecPtr result;
 
+	PushActiveSnapshot(GetTransactionSnapshot());
 	SPI_connect();
 	SPI_execute_with_args(sql, 1, &type, &name, NULL, false, 1);
 	if (SPI_processed > 0)
 		lsn = SPI_getbinval(SPI_tuptable->vals[0], SPI_tuptable->tupdesc, 1, &isnull);
 	result = isnull ? InvalidXLogRecPtr : DatumGetLSN(lsn);
 	SPI_finish();
+	PopActiveSnapshot();
 	return result;
 }
 
