@@ -95,6 +95,7 @@ with_own_values(HeapTuple tuple, TupleDesc desc)
 {
 	Datum *values;
 	bool *isnull;
+	HeapTuple whole;
 
 	if (tuple == NULL || !HeapTupleHasExternal(tuple))
 		return tuple;
@@ -109,7 +110,11 @@ with_own_values(HeapTuple tuple, TupleDesc desc)
 			VARATT_IS_EXTERNAL_INDIRECT(pointer))
 			values[i] = PointerGetDatum(detoast_external_attr(pointer));
 	}
-	return heap_form_tuple(desc, values, isnull);
+	whole = heap_form_tuple(desc, values, isnull);
+
+	/* Recent releases put the row type's version there, and refuse the tuple after later DDL. */
+	ItemPointerSetInvalid(&whole->t_data->t_ctid);
+	return whole;
 }
 
 static bool
