@@ -10,12 +10,13 @@ class Write(InsertAll):
     name = "write"
     target = 0.5
     service_type = WriteSink
-    buffer_bytes = 40 * 10**6
+    buffer_bytes = 16 * 10**6
 
 
 class Zerobus(Write):
     name = "zerobus"
     service_type = ZerobusSink
+    buffer_bytes = 40 * 10**6
 
     def sink(self) -> dict[str, Any]:
         return {"table": f"main.default.{self.data.relation}"}

@@ -25,6 +25,12 @@
 #define BATCH_BYTES (1024 * 1024)
 #define MAX_IN_FLIGHT 1000
 
+/*
+ * With acknowledgements after 150 ms this allows 100 MB/s, ten times what Google expects of one
+ * connection.  More would only cost page faults.
+ */
+#define WINDOW_BYTES 16000000
+
 /* For ending the call in good order, once all is acknowledged. */
 #define CLOSING_MS 500
 
@@ -272,7 +278,7 @@ appender_create(const WriteStream *stream, void (*create_stream)(void *), void *
 		.request_bytes = MAX_REQUEST_BYTES - ENVELOPE_BYTES - descriptor.length,
 		.window_batches = MAX_IN_FLIGHT,
 		.window_rows = PG_INT64_MAX,
-		.pool_bytes = WINDOW_DEFAULT_MEMORY,
+		.pool_bytes = WINDOW_BYTES,
 		.ack_timeout = net_timeout,
 		.drain_budget = CLOSING_MS,
 	};
