@@ -45,19 +45,19 @@ class Case:
 
     def least_seconds(self, rows: int, size: int) -> float:
         by_quota = max(rows / self.pace.rows_per_second, size / self.pace.bytes_per_second) / self.streams
-        windows = rows / WINDOW_ROWS if self.path is Zerobus else size / self.path.buffer_bytes
-        by_window = math.ceil(windows / self.streams) * self.pace.ack_delay
-        return max(by_quota + self.pace.ack_delay, by_window)
+        windows = max(size / self.path.buffer_bytes, rows / WINDOW_ROWS / self.streams if self.path is Zerobus else 0)
+        return max(by_quota + self.pace.ack_delay, math.ceil(windows) * self.pace.ack_delay)
 
 
 CASES = [
-    Case(Zerobus, "any rate, so the window binds", Pace(ACK_DELAY), copies=4),
+    Case(Zerobus, "any rate", Pace(ACK_DELAY), copies=4),
     Case(Zerobus, "100,000 rows/s a stream", QUOTA),
     Case(Zerobus, "100,000 rows/s a stream", QUOTA, copies=2, streams=2),
     Case(Zerobus, "100,000 rows/s a stream", QUOTA, copies=4, streams=4),
-    Case(Zerobus, "any rate, after 1 s", Pace(1)),
+    Case(Zerobus, "any rate, with acknowledgements after 1 s", Pace(1), copies=3, streams=16),
+    Case(Write, "any rate", Pace(ACK_DELAY), copies=4),
     Case(Write, "10 MB/s", Pace(ACK_DELAY, bytes_per_second=10 * report.MEGABYTE)),
-    Case(Write, "any rate, after 1 s", Pace(1), copies=3),
+    Case(Write, "any rate, with acknowledgements after 1 s", Pace(1), copies=3),
 ]
 
 

@@ -155,21 +155,35 @@ decimal_to_bytes(const Decimal *decimal, int scale, char *out, int width)
 	memcpy(out, (char *) bytes + sizeof(bytes) - width, width);
 }
 
+/* A group's four characters, for digits_store().  Half the work of digits_spread(). */
+static inline uint32
+group_digits(uint32 group)
+{
+	uint32 pairs = group + (group * 5243 >> 19) * (65536 - 100);
+
+	return pg_bswap32(pairs + ((pairs * 103 >> 10) & 0x000F000F) * (256 - 10)) |
+		   (uint32) DIGITS_ZEROS;
+}
+
 char *
 decimal_print(char *out, const Decimal *decimal)
 {
-	int index = decimal->weight + 1;
+	const Decimal copy = *decimal; /* which the stores to `out` cannot then alias */
+	int first = copy.weight < 0 ? 0 : group_at(&copy, 0);
+	int zeros = (first < 10) + (first < 100) + (first < 1000);
+	int index = copy.weight + 1;
 
 	*out = '-';
-	out += decimal->negative;
-	out = digits_short(out, decimal->weight < 0 ? 0 : group_at(decimal, 0));
-	for (int i = 1; i <= decimal->weight; i++)
-		out = digits_padded(out, group_at(decimal, i), 4);
-	if (decimal->scale == 0)
+	out += copy.negative;
+	digits_store(out, group_digits(first) >> 8 * zeros);
+	out += 4 - zeros;
+	for (int i = 1; i <= copy.weight; i++, out += 4)
+		digits_store(out, group_digits(group_at(&copy, i)));
+	if (copy.scale == 0)
 		return out;
 
 	*out++ = '.';
-	for (int done = 0; done < decimal->scale; done += 4)
-		digits_padded(out + done, group_at(decimal, index++), 4);
-	return out + decimal->scale;
+	for (int done = 0; done < copy.scale; done += 4)
+		digits_store(out + done, group_digits(group_at(&copy, index++)));
+	return out + copy.scale;
 }

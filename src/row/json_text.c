@@ -87,7 +87,7 @@ copy_short(char *out, const char *text, size_t length, size_t width)
 }
 
 /* Reads nothing past the text, but may write BLOCK bytes past its result. */
-static inline char *
+static pg_attribute_always_inline char *
 write_escaped(char *out, const char *text, int length)
 {
 	const char *end = text + length;
@@ -151,6 +151,24 @@ json_append_string(StringInfo out, Span text)
 	buffer_advance(out, end);
 }
 
+/* A document's strings are mostly short, and need no loop over pieces. */
+static pg_attribute_always_inline void
+append_jsonb_string(StringInfo out, Span text)
+{
+	char *end;
+
+	if (unlikely(text.length >= 2 * BLOCK))
+	{
+		json_append_string(out, text);
+		return;
+	}
+	end = buffer_room(out, (LONGEST_ESCAPE + 1) * 2 * BLOCK);
+	*end++ = '"';
+	end = write_escaped(end, text.data, text.length);
+	*end++ = '"';
+	buffer_advance(out, end);
+}
+
 static const ValueFault *
 append_jsonb_number(StringInfo out, const char *numeric, const TypeSystem *system)
 {
@@ -178,7 +196,7 @@ append_entry(StringInfo out, JEntry entry, const char *data, uint32 *offset, int
 
 	JBE_ADVANCE_OFFSET(*offset, entry);
 	if (JBE_ISSTRING(entry))
-		json_append_string(out, (Span){data + start, (int) (*offset - start)});
+		append_jsonb_string(out, (Span){data + start, (int) (*offset - start)});
 	else if (JBE_ISNUMERIC(entry))
 		return append_jsonb_number(out, data + INTALIGN(start), system);
 	else if (JBE_ISCONTAINER(entry))
