@@ -181,7 +181,9 @@ def test_made_up_names_avoid_the_tables_own(db, path):
     db.run(path.define())
     (row,) = rows_of(path)
     assert [*row.pop("rivet_struct1").values(), *row.values()] == [4, 5, 1, 2, 3, 6, 7, 8]
-    assert all(field.name.isidentifier() for field in path.descriptor().field)
+    # Protobuf's C++ library wants fields and nested types named apart, and BigQuery ignores case.
+    names = [part.name.lower() for part in (*path.descriptor().field, *path.descriptor().nested_type)]
+    assert len(set(filter(str.isidentifier, names))) == 8
 
 
 def test_fields_follow_the_catalog(db, zerobus):
