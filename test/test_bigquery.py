@@ -27,7 +27,7 @@ def batch_sizes(bigquery):
 
 def test_bad_definitions_are_refused_without_a_request(db, bigquery):
     for keys, words in [
-        ({"method": "write"}, '"insert_all"'),
+        ({"method": "stream"}, '"insert_all"'),
         ({"mode": None}, "append"),
         ({"mode": "replace"}, "append"),
         ({"dataset_id": None}, "sink.dataset_id"),
