@@ -13,7 +13,7 @@ from bench.paths import PATHS
 from bench.paths.base import Path
 from bench.workloads import WORKLOADS, Dataset, generate, multiply
 from cloud.tls import Certificates, Identity
-from harness import Database, temporary_cluster
+from harness import Cluster, Database, temporary_cluster
 
 SETTINGS = {
     "shared_buffers": "1GB",
@@ -22,6 +22,7 @@ SETTINGS = {
     "fsync": "on",
     "autovacuum": "off",
     "jit": "off",
+    "max_replication_slots": 20,
     "max_parallel_workers_per_gather": 0,
 }
 # Quick statements are repeated within a sample, so that the 10 ms ticks of exited processes' CPU time do not matter.
@@ -32,7 +33,7 @@ MAX_REPEATS = 15
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
     parser.add_argument(
-        "--paths", nargs="+", choices=PATHS, default=["pull", "insert_all", "parquet", "write", "zerobus"]
+        "--paths", nargs="+", choices=PATHS, default=["pull", "insert_all", "parquet", "write", "zerobus", "capture"]
     )
     parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
     parser.add_argument("--rows", type=positive, help="rows in each workload (default: its own number)")
@@ -90,19 +91,29 @@ def measure(
     return report.Result(path, data.workload, rounds, memory)
 
 
+def print_rows(cluster: Cluster, kinds: list[type[Path]], tls: Identity | None, arguments: argparse.Namespace) -> None:
+    for name in arguments.workloads if kinds else []:
+        with cluster.create_database() as db:
+            data = generate(db, replace(WORKLOADS[name], rows=arguments.rows or WORKLOADS[name].rows))
+            for kind in kinds:
+                print(report.row(measure(kind, db, data, tls, arguments).cells()), flush=True)
+        cluster.drop_database(db.name)
+
+
 def main() -> None:
     arguments = parse_arguments()
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # Clean up as for Ctrl-C.
     with Certificates() as certificates, temporary_cluster(SETTINGS) as cluster:
         tls = None if arguments.plaintext else certificates.trusted
-        for position, name in enumerate(arguments.workloads):
-            with cluster.create_database() as db:
-                if position == 0:
-                    print(report.header(db.value("SHOW server_version").split()[0], arguments.rounds, bool(tls)))
-                data = generate(db, replace(WORKLOADS[name], rows=arguments.rows or WORKLOADS[name].rows))
-                for path in arguments.paths:
-                    print(report.row(measure(PATHS[path], db, data, tls, arguments).cells()), flush=True)
-            cluster.drop_database(db.name)
+        with cluster.connect() as db:
+            print(report.header(db.value("SHOW server_version").split()[0], arguments.rounds, bool(tls)))
+        kinds = [PATHS[name] for name in arguments.paths]
+        print_rows(cluster, [kind for kind in kinds if not kind.needs_cdc], tls, arguments)
+
+        # These come last, since their settings make every write log more.
+        if captures := [kind for kind in kinds if kind.needs_cdc]:
+            cluster.allow_cdc()
+            print_rows(cluster, captures, tls, arguments)
         if arguments.pacing:
             with cluster.create_database() as db:
                 for line in pacing.table(arguments.paths, db, tls):

@@ -15,10 +15,6 @@ from cloud.rpc import Call
 from cloud.tls import Identity
 from cloud.zerobus import Zerobus, stream
 
-# Protobuf merges what is concatenated, so records that are joined give the list of their first fields.
-_KEY = FieldDescriptorProto(name="id", number=1, type="TYPE_INT64", label="LABEL_REPEATED")
-_Keys = Decoder(DescriptorProto(name="Keys", field=[_KEY])).message_class
-
 
 @dataclass(frozen=True)
 class Pace:
@@ -29,11 +25,24 @@ class Pace:
     bytes_per_second: float = math.inf
 
 
-def _keys(records: list[bytes]) -> list[int]:
-    return list(_Keys.FromString(b"".join(records)).id)
+def _key_list(number: int) -> Any:
+    """Protobuf merges what is concatenated, so records that are joined give the list of one of their fields."""
+    key = FieldDescriptorProto(name="id", number=number, type="TYPE_INT64", label="LABEL_REPEATED")
+    return Decoder(DescriptorProto(name="Keys", field=[key])).message_class
 
 
-class ZerobusSink(Zerobus):
+class _KeyReader:
+    _key_list = _key_list(1)
+
+    def count_change_logs(self) -> None:
+        """There the key follows __op, __pos and __seq."""
+        self._key_list = _key_list(4)
+
+    def _keys(self, records: list[bytes]) -> list[int]:
+        return list(self._key_list.FromString(b"".join(records)).id)
+
+
+class ZerobusSink(Zerobus, _KeyReader):
     def __init__(self, _: GoogleAuth, tls: Identity | None) -> None:
         super().__init__(tls)
         self.tally = Tally()
@@ -54,11 +63,11 @@ class ZerobusSink(Zerobus):
     def _count(self, batch: stream.Batch, records: list[bytes]) -> None:
         self.requests.clear()
         with self.lock:
-            self.tally.add(_keys(records))
+            self.tally.add(self._keys(records))
         batch.stored = True
 
 
-class WriteSink(BigQuerySink):
+class WriteSink(BigQuerySink, _KeyReader):
     def __init__(self, auth: GoogleAuth, tls: Identity | None) -> None:
         super().__init__(auth, tls)
         self.write._append = self._append  # type: ignore[method-assign]
@@ -75,6 +84,6 @@ class WriteSink(BigQuerySink):
         self._free_at = time.monotonic() + wait + message.ByteSize() / self._pace.bytes_per_second
         time.sleep(wait)
         records = message.proto_rows.rows.serialized_rows
-        self.tally.add(_keys(records))
+        self.tally.add(self._keys(records))
         stream.discarded += len(records)
         return write_service.acknowledgement(stream, message)

@@ -1,6 +1,7 @@
 """The ways that rivet moves rows. To add one, write a module with a Path and list it here."""
 
 from bench.paths.base import Path
+from bench.paths.capture import Capture, CaptureWrite
 from bench.paths.incremental import Incremental
 from bench.paths.insert_all import InsertAll
 from bench.paths.load import Load
@@ -11,5 +12,18 @@ from bench.paths.streams import Write, Zerobus
 
 PATHS: dict[str, type[Path]] = {
     path.name: path
-    for path in (Pull, PullExisting, Upsert, Replace, InsertAll, Load, Write, Zerobus, Parquet, Incremental)
+    for path in (
+        Pull,
+        PullExisting,
+        Upsert,
+        Replace,
+        InsertAll,
+        Load,
+        Write,
+        Zerobus,
+        Parquet,
+        Incremental,
+        Capture,
+        CaptureWrite,
+    )
 }

@@ -27,6 +27,7 @@ class Path(ABC):
     target: float
     limit_name = "COPY TO"
     tenfold = True
+    needs_cdc = False
     remark = ""
     buffer_bytes = 0  # Of a fixed buffer that only a large table fills.
 

@@ -23,18 +23,23 @@ class InsertAll(Path):
     def sink(self) -> dict[str, Any]:
         return {"dataset_id": "bench", "table_id": self.data.relation, "method": self.name}
 
-    @contextmanager
-    def run(self, repeats: int, **settings: object) -> Iterator[list[Statement]]:
-        table, rows = self.data.relation, self.data.rows
-        sink = {"server": self._server, "mode": "append"} | self.sink() | settings
+    def full_sink(self, **settings: object) -> dict[str, Any]:
         # Neither BigQuery nor Zerobus has a NULL array.
         nullable_arrays = self.db.column(
             "SELECT column_name::text FROM information_schema.columns"
             " WHERE table_name = %s AND data_type = 'ARRAY' AND is_nullable = 'YES'",
-            [table],
+            [self.data.relation],
         )
         columns = {name: {"invalid": "null"} for name in nullable_arrays}
-        yield [self.new_job({"table": f"public.{table}"}, sink | {"columns": columns}) for _ in range(repeats)]
-        sent = Tally(rows * repeats, rows * (rows + 1) // 2 * repeats)
+        return {"server": self._server, "mode": "append", "columns": columns} | self.sink() | settings
+
+    @contextmanager
+    def run(self, repeats: int, **settings: object) -> Iterator[list[Statement]]:
+        source = {"table": f"public.{self.data.relation}"}
+        yield [self.new_job(source, self.full_sink(**settings)) for _ in range(repeats)]
+        self.expect_rows(repeats)
+
+    def expect_rows(self, repeats: int) -> None:
+        rows = self.data.rows
         self.tally: Tally = self.service.call(self.service_type.take_tally)
-        self.expect("what arrived", self.tally, sent)
+        self.expect("what arrived", self.tally, Tally(rows * repeats, rows * (rows + 1) // 2 * repeats))
