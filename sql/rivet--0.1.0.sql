@@ -122,6 +122,7 @@ CREATE TABLE rivet.runs (
   rows_landed      bigint,
   sqlstate         text,
   error            text,
+  table_rows       jsonb,
   table_errors     jsonb,
   secondary_errors jsonb,
   PRIMARY KEY (job, number)
@@ -142,8 +143,9 @@ COMMENT ON COLUMN rivet.runs.remote_jobs IS 'the ids of the BigQuery jobs that i
 COMMENT ON COLUMN rivet.runs.rows_landed IS 'the rows that those jobs report';
 COMMENT ON COLUMN rivet.runs.sqlstate IS 'the error''s code';
 COMMENT ON COLUMN rivet.runs.error IS 'the error''s message, detail and hint';
-COMMENT ON COLUMN rivet.runs.table_errors IS 'in a job with several tables, the same for each that failed, by its name';
-COMMENT ON COLUMN rivet.runs.secondary_errors IS 'the same for each secondary sink that failed, by its target';
+COMMENT ON COLUMN rivet.runs.table_rows IS 'in a job with "tables", the rows written for each that succeeded, by its name';
+COMMENT ON COLUMN rivet.runs.table_errors IS 'in a job with "tables", the error of each that failed, by its name';
+COMMENT ON COLUMN rivet.runs.secondary_errors IS 'the error of each secondary sink that failed, by its target';
 
 SELECT pg_catalog.pg_extension_config_dump('rivet.jobs', '');
 SELECT pg_catalog.pg_extension_config_dump('rivet.bookmarks', '');

@@ -14,6 +14,8 @@
 #include "bigquery/names.h"
 
 #define MAX_ID_BYTES 1024
+#define DATASET_PUNCTUATION "_"
+#define TABLE_PUNCTUATION "_- "
 #define MAX_COLUMN_CHARACTERS 300
 #define FIRST_UNICODE_DASH 0x2010
 #define LAST_UNICODE_DASH 0x2015
@@ -92,13 +94,39 @@ bigquery_is_project_id(const char *name)
 bool
 bigquery_is_dataset_id(const char *name)
 {
-	return is_id(name, "_", false);
+	return is_id(name, DATASET_PUNCTUATION, false);
 }
 
 bool
 bigquery_is_table_id(const char *name)
 {
-	return is_id(name, "_- ", true);
+	return is_id(name, TABLE_PUNCTUATION, true);
+}
+
+static char *
+fit_for_id(const char *name, const char *others, bool unicode)
+{
+	StringInfo result = makeStringInfo();
+
+	for (const char *at = text_to_utf8(name); *at != '\0';)
+	{
+		pg_wchar character = next_character(&at);
+
+		append_character(result, is_allowed(character, others, unicode) ? character : '_');
+	}
+	return pg_any_to_server(result->data, result->len, PG_UTF8);
+}
+
+char *
+bigquery_fit_for_dataset_id(const char *name)
+{
+	return fit_for_id(name, DATASET_PUNCTUATION, false);
+}
+
+char *
+bigquery_fit_for_table_id(const char *name)
+{
+	return fit_for_id(name, TABLE_PUNCTUATION, true);
 }
 
 static bool

@@ -38,9 +38,10 @@ bigquery_table_define(Server *server, Config *config)
 
 	table->server = server;
 	table->project = config_string(config, "project_id", server_option(server, "project_id"));
-	table->dataset = config_fill(config, config_string(config, "dataset_id", NULL), NULL);
+	table->dataset =
+		config_fill(config, config_string(config, "dataset_id", NULL), bigquery_fit_for_dataset_id);
 	table->id = table->given_id =
-		config_fill(config, config_string(config, "table_id", NULL), NULL);
+		config_fill(config, config_string(config, "table_id", NULL), bigquery_fit_for_table_id);
 	table->layout = bigquery_layout_define(config);
 	table->marks_deletes = change_view_marks_deletes(config);
 

@@ -300,7 +300,7 @@ static const SinkOps files_sink_ops = {
 	.commit = files_sink_commit,
 };
 
-/* Percent-encodes what would lead to another directory, or hide this one. */
+/* Percent-encodes what would lead to another directory, hide this one, or pass for a partition. */
 static char *
 as_folder_name(const char *name)
 {
@@ -308,8 +308,9 @@ as_folder_name(const char *name)
 
 	initStringInfo(&folder);
 	for (const char *at = name; *at != '\0'; at++)
-		appendStringInfo(
-			&folder, *at == '/' || *at == '%' || (at == name && *at == '.') ? "%%%02X" : "%c", *at);
+		appendStringInfo(&folder,
+						 strchr("/%=", *at) != NULL || (at == name && *at == '.') ? "%%%02X" : "%c",
+						 *at);
 	return folder.data;
 }
 

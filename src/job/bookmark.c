@@ -46,13 +46,14 @@ bookmark_store_memo(const Route *route)
 }
 
 List *
-bookmark_source_tables(const Job *job)
+bookmark_source_tables(const Job *job, bool with_memos)
 {
-	List *rows = catalog_query("SELECT source_table FROM rivet.bookmarks WHERE job = $1 UNION "
-							   "SELECT source_table FROM rivet.intents WHERE job = $1 UNION "
-							   "SELECT source_table FROM rivet.targets WHERE job = $1 "
-							   "EXCEPT VALUES ('(query)'), ('(uris)') ORDER BY 1",
-							   job->name);
+	List *rows =
+		catalog_query("SELECT source_table FROM rivet.bookmarks WHERE job = $1 UNION "
+					  "SELECT source_table FROM rivet.intents WHERE job = $1 UNION "
+					  "SELECT source_table FROM rivet.targets WHERE job = $1 AND $2::boolean "
+					  "EXCEPT VALUES ('(query)'), ('(uris)') ORDER BY 1",
+					  job->name, with_memos ? "t" : "f");
 	ListCell *cell;
 
 	foreach(cell, rows)
@@ -67,11 +68,11 @@ bookmark_exists(const Job *job)
 }
 
 void
-bookmark_delete(const Job *job, const char *source_table)
+bookmark_delete(const char *job, const char *source_table)
 {
 	catalog_query(
-		"DELETE FROM rivet.bookmarks WHERE job = $1 AND (source_table = $2 OR $2 IS NULL)",
-		job->name, source_table);
+		"DELETE FROM rivet.bookmarks WHERE job = $1 AND (source_table = $2 OR $2 IS NULL)", job,
+		source_table);
 }
 
 bool

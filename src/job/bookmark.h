@@ -25,13 +25,13 @@ extern RouteState bookmark_load(const Route *route);
 /* Does nothing for an empty bookmark, which is what a full job has. */
 extern void bookmark_store(const Route *route, const Bookmark *bookmark, bool by_hand);
 extern void bookmark_store_memo(const Route *route);
-/* The names of the source tables for which anything is kept. */
-extern List *bookmark_source_tables(const Job *job);
+/* The names of the source tables that have a bookmark or an intent; or also a memo. */
+extern List *bookmark_source_tables(const Job *job, bool with_memos);
 
 extern bool bookmark_exists(const Job *job);
 
 /* Of one source table, or of all if that is NULL. */
-extern void bookmark_delete(const Job *job, const char *source_table);
+extern void bookmark_delete(const char *job, const char *source_table);
 
 static inline bool
 bookmark_is_empty(const Bookmark *bookmark)

@@ -57,26 +57,6 @@ primary_bookmarks(List *tables)
 	return bookmarks;
 }
 
-/* The stream moves on without a table that has gone, so one that takes its name starts afresh. */
-static void
-forget_missing_tables(const Job *job, List *tables)
-{
-	List *missing = bookmark_source_tables(job);
-	ListCell *table;
-	ListCell *name;
-
-	foreach(table, tables)
-	{
-		foreach(name, missing)
-		{
-			if (strcmp(lfirst(name), ((JobTable *) lfirst(table))->name) == 0)
-				missing = foreach_delete_current(missing, name);
-		}
-	}
-	foreach(name, missing)
-		bookmark_delete(job, lfirst(name));
-}
-
 static void
 take_in_and_deliver(void *argument)
 {
@@ -96,7 +76,6 @@ take_in_and_deliver(void *argument)
 		delivery_settle_earlier(lfirst(cell));
 
 	transaction_begin();
-	forget_missing_tables(round->job, round->tables);
 	round->feed->ops->attach(round->feed, sources, primary_bookmarks(round->tables));
 	transaction_commit();
 	transaction_begin();

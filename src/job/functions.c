@@ -177,23 +177,14 @@ rivet_run(PG_FUNCTION_ARGS)
 static List *
 chosen_tables(Job *job, const char *name)
 {
-	List *names = NIL;
-	ListCell *cell;
-
 	job_define(job);
-	if (name == NULL)
-		return tables_known(job);
-	foreach(cell, tables_known(job))
-	{
-		JobTable *table = lfirst(cell);
-
-		if (pg_strcasecmp(table->name, name) == 0)
-			return list_make1(table);
-		names = lappend(names, unconstify(char *, table->name));
-	}
-	ereport(ERROR, errcode(ERRCODE_UNDEFINED_TABLE),
-			errmsg("job \"%s\" reads no table \"%s\"", job->name, name),
-			errhint_nearest(name, names, "tables"));
+	if (name != NULL)
+		return list_make1(tables_find(job, name));
+	if (tables_have_patterns(job))
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("job \"%s\" has a cursor for each table that its patterns match", job->name),
+				errhint("Name one, with source_table => '...'."));
+	return tables_known(job);
 }
 
 Datum
@@ -203,8 +194,8 @@ rivet_reset(PG_FUNCTION_ARGS)
 	char *table = optional_text(fcinfo, 1);
 
 	/* Resetting a whole job must work even if its definition no longer does. */
-	bookmark_delete(job, table != NULL ? ((JobTable *) linitial(chosen_tables(job, table)))->name
-									   : NULL);
+	bookmark_delete(
+		job->name, table != NULL ? ((JobTable *) linitial(chosen_tables(job, table)))->name : NULL);
 	if (!bookmark_exists(job))
 		systems_release_feed(job->name);
 	PG_RETURN_VOID();
@@ -216,10 +207,11 @@ set_bookmarks(const JobTable *table, const char *value)
 	ListCell *cell;
 
 	if (table->error != NULL)
-		return;
+		ReThrowError(table->error);
 	if (table->source->spec->replication.column == NULL)
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("job \"%s\" has no cursor to move", table->job),
+				table->is_listed ? errdetail("Table \"%s\" has none.", table->name) : 0,
 				errhint("Only an incremental job with a \"column\" has one."));
 
 	foreach(cell, table->routes)

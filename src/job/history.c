@@ -9,19 +9,28 @@
 #include "nodes/value.h"
 #include "storage/lmgr.h"
 #include "utils/guc.h"
+#include "utils/json.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 
 #include "job/catalog.h"
 #include "job/history.h"
 #include "row/row.h"
-#include "row/state.h"
 
 static int history_limit = 1000;
 
-/* The text of each error, by source table and by target. */
-static char *table_errors;
-static char *secondary_errors;
+/* One member of a JSON object in the run's record. */
+typedef struct Note
+{
+	char *name;
+	char *error; /* or NULL, for a count */
+	int64 rows;
+} Note;
+
+/* Lists of Note, by source table or by target. */
+static List *table_rows;
+static List *table_errors;
+static List *secondary_errors;
 
 void
 history_define_settings(void)
@@ -70,14 +79,63 @@ error_text(const ErrorData *error)
 	return text.data;
 }
 
-static void
-note_failure(char **errors, const char *name, const ErrorData *error)
+/* A failed run's record is written after its own memory has gone. */
+static Note *
+note_for(List **notes, const char *name)
 {
-	char *before = *errors;
+	MemoryContext caller;
+	Note *note;
+	ListCell *cell;
 
-	*errors = MemoryContextStrdup(TopMemoryContext, state_put(before, name, error_text(error)));
-	if (before != NULL)
-		pfree(before);
+	foreach(cell, *notes)
+	{
+		if (strcmp(((Note *) lfirst(cell))->name, name) == 0)
+			return lfirst(cell);
+	}
+	caller = MemoryContextSwitchTo(TopMemoryContext);
+	note = palloc0(sizeof(Note));
+	note->name = pstrdup(name);
+	*notes = lappend(*notes, note);
+	MemoryContextSwitchTo(caller);
+	return note;
+}
+
+static char *
+notes_json(List *notes)
+{
+	StringInfo json = makeStringInfo();
+	ListCell *cell;
+
+	foreach(cell, notes)
+	{
+		const Note *note = lfirst(cell);
+
+		appendStringInfoChar(json, json->len == 0 ? '{' : ',');
+		escape_json(json, note->name);
+		appendStringInfoChar(json, ':');
+		if (note->error != NULL)
+			escape_json(json, note->error);
+		else
+			appendStringInfoString(json, catalog_int(note->rows));
+	}
+	appendStringInfoChar(json, '}');
+	return notes != NIL ? json->data : NULL;
+}
+
+static void
+note_failure(List **errors, const char *name, const ErrorData *error)
+{
+	Note *note = note_for(errors, name);
+
+	if (note->error != NULL)
+		pfree(note->error);
+	note->error = MemoryContextStrdup(TopMemoryContext, error_text(error));
+}
+
+void
+history_note_table_rows(const char *table, int64 rows)
+{
+	note_for(&table_rows, table)->rows += rows;
 }
 
 void
@@ -113,8 +171,8 @@ history_end(const char *job, int64 number, const char *status, int64 duration,
 		"duration = $4::float8 * interval '1 microsecond', rows_read = $5::bigint, "
 		"rows_written = $6::bigint, bytes = $7::bigint, cut_timestamps = $8::bigint, "
 		"nulled_values = $9::bigint, sqlstate = $10, error = $11, rows_landed = $12::bigint, "
-		"remote_jobs = string_to_array($13, ' '), secondary_errors = $14::jsonb, table_errors = "
-		"$15::jsonb "
+		"remote_jobs = string_to_array($13, ' '), secondary_errors = $14::jsonb, "
+		"table_errors = $15::jsonb, table_rows = $16::jsonb "
 		"WHERE job = $1 AND number = $2::bigint",
 		job, catalog_int(number), status, catalog_int(duration), catalog_int(run_totals.rows_read),
 		catalog_int(run_totals.rows_written), catalog_int(run_totals.bytes),
@@ -122,7 +180,8 @@ history_end(const char *job, int64 number, const char *status, int64 duration,
 		error != NULL ? unpack_sql_state(error->sqlerrcode) : NULL,
 		error != NULL ? error_text(error) : NULL,
 		current_run.remote_jobs != NIL ? catalog_int(run_totals.rows_landed) : NULL,
-		remote_job_ids(), secondary_errors, table_errors);
+		remote_job_ids(), notes_json(secondary_errors), notes_json(table_errors),
+		notes_json(table_rows));
 }
 
 bool

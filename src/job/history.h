@@ -10,6 +10,7 @@ extern void history_define_settings(void);
 /* Records a new run, makes it the current one, and returns its number. */
 extern int64 history_begin(const char *job, const char *run_id);
 
+extern void history_note_table_rows(const char *table, int64 rows);
 extern void history_note_table_failure(const char *table, const ErrorData *error);
 extern void history_note_secondary_failure(const char *target, const ErrorData *error);
 

@@ -33,9 +33,10 @@ struct JobTable
 {
 	const char *job;
 	const char *name; /* as the definition spells it, "(query)" or "(uris)" */
+	bool is_listed;	  /* it comes from "tables" */
 	Source *source;
 	List *routes;
-	ErrorData *error; /* why it could not be defined, in which case it has only its name */
+	ErrorData *error; /* why it cannot run, in which case only its name counts */
 };
 
 typedef struct Job
@@ -49,7 +50,9 @@ typedef struct Job
 	const char *search_path;
 
 	/* Set by job_define(). */
+	JsonbValue *parsed_source;
 	List *entries; /* for job/tables.h */
+	List *schemas; /* the OIDs of the search path, if the source is this database */
 	Source *model; /* of the first entry: it stands for the system that all tables are in */
 	int64 timeout; /* microseconds, or 0 */
 } Job;

@@ -10,6 +10,7 @@
 #include "base/text.h"
 #include "job/bookmark.h"
 #include "job/replace.h"
+#include "job/table_names.h"
 #include "job/tables.h"
 
 static List *
@@ -40,17 +41,44 @@ find_route(List *routes, const Route *like)
 	return NULL;
 }
 
-static bool
-adds_route(List *before, List *after)
+static List *
+added_routes(List *before, List *after)
 {
+	List *added = NIL;
 	ListCell *cell;
 
 	foreach(cell, after)
 	{
 		if (find_route(before, lfirst(cell)) == NULL)
+			added = lappend(added, lfirst(cell));
+	}
+	return added;
+}
+
+/* One route gone and one new may be the same one spelt anew, which would get all rows twice. */
+static bool
+may_be_respelt(const Route *old, List *added)
+{
+	ListCell *cell;
+
+	foreach(cell, added)
+	{
+		const Route *new = lfirst(cell);
+
+		if (!old->table->is_listed || !new->table->is_listed ||
+			text_equal(old->table->name, new->table->name) ||
+			text_equal(old->sink->target, new->sink->target))
 			return true;
 	}
 	return false;
+}
+
+static int
+errhint_reset(const char *preamble, const JobTable *table)
+{
+	return errhint("%s: SELECT rivet_reset(%s%s%s);", preamble, quote_literal_cstr(table->job),
+				   table->is_listed ? ", " : "",
+				   table->is_listed ? quote_literal_cstr(table->name) : "");
 }
 
 static const char *
@@ -99,35 +127,33 @@ may_want_earlier_rows(const SourceSpec *before, const SourceSpec *after)
 }
 
 static void
-check_bookmark(const Job *stored, const Route *old, const Route *new, bool has_new_routes)
+check_bookmark(const Job *stored, const Route *old, const Route *new, List *added)
 {
 	const char *reason = NULL;
 
-	/* One route gone and one new may be the same target spelt anew, which would get all rows twice.
-	 */
 	if (new != NULL)
 		reason = breaking_change(old, new);
-	else if (has_new_routes)
+	else if (may_be_respelt(old, added))
 		reason = "The source table or the target differs.";
 
 	if (reason != NULL)
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("job \"%s\" needs a reset before this change", stored->name),
 				errdetail("%s  The bookmark for \"%s\" would not hold.", reason, old->sink->target),
-				errhint("First run: SELECT rivet_reset(%s);", quote_literal_cstr(stored->name)));
+				errhint_reset("First run", old->table));
 	if (new != NULL && !new->sink->has_deletes &&
 		may_want_earlier_rows(old->table->source->spec, new->table->source->spec))
 		ereport(NOTICE, errmsg("the bookmark for \"%s\" is kept", old->sink->target),
-				errhint("To apply the change to rows before it too, run: SELECT rivet_reset(%s);",
-						quote_literal_cstr(stored->name)));
+				errhint_reset("To apply the change to rows before it too, run", old->table));
 }
 
 void
 replace_carry_bookmarks(Job *stored, const Job *replacement)
 {
+	Job successor = *replacement;
 	List *before;
 	List *after;
-	bool has_new_routes;
+	List *added;
 	ListCell *cell;
 
 	/* After a reset the old definition need not even be readable: its server may be gone. */
@@ -135,16 +161,18 @@ replace_carry_bookmarks(Job *stored, const Job *replacement)
 		return;
 
 	job_define(stored);
+	successor.owner = stored->owner;
+	table_names_prepare(&successor);
 	before = routes_of(stored);
-	after = routes_of(replacement);
-	has_new_routes = adds_route(before, after);
+	after = routes_of(&successor);
+	added = added_routes(before, after);
 	foreach(cell, before)
 	{
 		RouteState state = bookmark_load(lfirst(cell));
 		Route *new = find_route(after, lfirst(cell));
 
 		if (!bookmark_is_empty(&state.bookmark))
-			check_bookmark(stored, lfirst(cell), new, has_new_routes);
+			check_bookmark(stored, lfirst(cell), new, added);
 		if (new == NULL)
 			bookmark_forget_route(lfirst(cell));
 	}

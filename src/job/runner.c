@@ -24,22 +24,26 @@ typedef struct Pass
 	List *deliveries;
 } Pass;
 
+static void
+settle_table(const JobTable *table)
+{
+	ListCell *cell;
+
+	foreach(cell, list_concat(table_routes(table, false), table_routes(table, true)))
+		delivery_settle_earlier(lfirst(cell));
+}
+
 void
 runner_settle(Job *job)
 {
 	List *tables;
-	ListCell *table;
-	ListCell *route;
+	ListCell *cell;
 
 	transaction_begin();
 	tables = tables_known(job);
 	transaction_commit();
-	foreach(table, tables)
-	{
-		foreach(route,
-				list_concat(table_routes(lfirst(table), false), table_routes(lfirst(table), true)))
-			delivery_settle_earlier(lfirst(route));
-	}
+	foreach(cell, tables)
+		settle_table(lfirst(cell));
 }
 
 static void
@@ -244,15 +248,53 @@ run_table(void *argument)
 		try_secondary(lfirst(cell), &primaries);
 }
 
+static bool
+has_name(List *names, const char *name)
+{
+	ListCell *cell;
+
+	foreach(cell, names)
+	{
+		if (strcmp(lfirst(cell), name) == 0)
+			return true;
+	}
+	return false;
+}
+
+/* A table that later takes a dropped one's name has other rows, so it must start afresh. */
+static void
+let_go(void *argument)
+{
+	const JobTable *table = argument;
+
+	settle_table(table);
+	transaction_begin();
+	bookmark_delete(table->job, table->name);
+	transaction_commit();
+}
+
 List *
 runner_list_tables(const Job *job)
 {
 	List *tables;
+	List *gone;
+	List *unfinished;
+	ListCell *cell;
 
 	current_run.epoch = Max(current_run.epoch + 1, (GetCurrentTimestamp() - SetEpochTimestamp()));
 	transaction_begin();
-	tables = tables_current(job);
+	tables = tables_current(job, &gone);
+	unfinished = gone != NIL ? bookmark_source_tables(job, false) : NIL;
 	transaction_commit();
+	foreach(cell, gone)
+	{
+		JobTable *table = lfirst(cell);
+		ErrorData *error =
+			has_name(unfinished, table->name) ? transaction_try(let_go, table) : NULL;
+
+		if (error != NULL)
+			warn(error, "the last commit of dropped table", table->name);
+	}
 	if (tables == NIL)
 		ereport(WARNING, errmsg("no table matches the \"tables\" of job \"%s\"", job->name),
 				errhint("In a pattern such as \"sales.*\", * stands for any text."));
@@ -270,11 +312,14 @@ runner_run_tables(List *tables)
 	foreach(cell, tables)
 	{
 		JobTable *table = lfirst(cell);
+		int64 written = run_totals.rows_written;
 		ErrorData *error = table->error != NULL ? table->error : transaction_try(run_table, table);
 
+		if (error == NULL && table->is_listed)
+			history_note_table_rows(table->name, run_totals.rows_written - written);
 		if (error == NULL)
 			continue;
-		if (list_length(tables) == 1)
+		if (!table->is_listed)
 			ReThrowError(error);
 		history_note_table_failure(table->name, error);
 		if (failures++ == 0)

@@ -1,7 +1,6 @@
 /*
  * tables.c
- *		The source tables of a job: its one "table" or "query", or all that "tables" names or
- *matches.
+ *		The source tables of a job: its one "table" or "query", or those of its "tables".
  */
 #include "postgres.h"
 
@@ -9,15 +8,14 @@
 #include "base/text.h"
 #include "job/bookmark.h"
 #include "job/definition.h"
+#include "job/table_names.h"
 #include "job/tables.h"
-
-#define DEFAULT_SCHEMA "public"
 
 typedef struct TableEntry
 {
 	const char *spelling; /* a name or a pattern; NULL if the job has no "tables" */
-	TableName name;
 	bool is_pattern;
+	TableName pattern;
 	const Config *overrides; /* or NULL */
 } TableEntry;
 
@@ -28,20 +26,10 @@ typedef struct Definition
 	JobTable *table;
 } Definition;
 
-static TableName
-parse_name(const Job *job, const char *spelling)
-{
-	TableName name = job->model->ops->parse_name(spelling);
-
-	if (name.schema == NULL)
-		name.schema = DEFAULT_SCHEMA;
-	return name;
-}
-
 static Config *
 source_config(const Job *job, const TableEntry *entry, const char *spelling)
 {
-	Config *config = config_parse(job->source, "source");
+	Config *config = config_open_value(job->parsed_source, "source");
 
 	if (entry->spelling == NULL)
 		return config;
@@ -64,15 +52,35 @@ sink_configs(const Job *job, const TableName *name)
 }
 
 static void
+refuse_copy_onto_itself(const Job *job, const JobTable *table)
+{
+	ListCell *cell;
+
+	foreach(cell, table->routes)
+	{
+		const Route *route = lfirst(cell);
+
+		if (route->is_local &&
+			strcmp(table_name_key(job, route->sink->target), table_name_key(job, table->name)) == 0)
+			ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+					errmsg("a source table would be its own target"),
+					errhint("Give the targets a schema or a prefix of their own, as in "
+							"\"copy.{table}\"."));
+	}
+}
+
+static void
 define(void *argument)
 {
 	const Definition *definition = argument;
 	const Job *job = definition->job;
 	JobTable *table = definition->table;
-	TableName name = table->name != NULL ? parse_name(job, table->name) : (TableName){0};
+	TableName name = table->is_listed ? table_name_resolve(job, table->name) : (TableName){0};
 
 	definition_read_table(table, source_config(job, definition->entry, table->name),
-						  sink_configs(job, table->name != NULL ? &name : NULL));
+						  sink_configs(job, table->is_listed ? &name : NULL));
+	if (table->is_listed && job->model->spec->server == NULL)
+		refuse_copy_onto_itself(job, table);
 }
 
 static JobTable *
@@ -82,6 +90,7 @@ define_table(const Job *job, const TableEntry *entry, const char *spelling)
 
 	table->job = job->name;
 	table->name = spelling;
+	table->is_listed = spelling != NULL;
 	if (entry->is_pattern)
 		table->error = attempt_call(define, &(Definition){job, entry, table});
 	else
@@ -89,77 +98,39 @@ define_table(const Job *job, const TableEntry *entry, const char *spelling)
 	return table;
 }
 
-/* "*" stands for any text, and letter case does not count. */
-static bool
-part_matches(const char *pattern, const char *text)
-{
-	const char *star = NULL;
-	const char *resume = NULL;
-
-	while (*text != '\0')
-	{
-		if (*pattern == '*')
-		{
-			star = ++pattern;
-			resume = text;
-		}
-		else if (pg_ascii_tolower(*pattern) == pg_ascii_tolower(*text))
-		{
-			pattern++;
-			text++;
-		}
-		else if (star == NULL)
-			return false;
-		else
-		{
-			pattern = star;
-			text = ++resume;
-		}
-	}
-	return pattern[strspn(pattern, "*")] == '\0';
-}
-
-static bool
-same_table(const Job *job, TableName a, TableName b)
-{
-	int (*compare)(const char *, const char *) =
-		job->model->spec->server != NULL ? pg_strcasecmp : strcmp;
-
-	return compare(a.schema, b.schema) == 0 && compare(a.table, b.table) == 0;
-}
-
-/* The first pattern that matches, unless an entry names the table itself. */
+/* The first that matches. */
 static const TableEntry *
-pattern_for(const Job *job, const char *spelling)
+pattern_for(const Job *job, List *patterns, const char *spelling)
 {
-	TableName name = parse_name(job, spelling);
-	const TableEntry *found = NULL;
+	TableName name = table_name_resolve(job, spelling);
 	ListCell *cell;
 
-	foreach(cell, job->entries)
+	foreach(cell, patterns)
 	{
-		const TableEntry *entry = lfirst(cell);
-
-		if (!entry->is_pattern && same_table(job, entry->name, name))
-			return NULL;
-		if (entry->is_pattern && found == NULL && part_matches(entry->name.schema, name.schema) &&
-			part_matches(entry->name.table, name.table))
-			found = entry;
+		if (table_name_matches(job, ((TableEntry *) lfirst(cell))->pattern, name))
+			return lfirst(cell);
 	}
-	return found;
+	return NULL;
 }
 
-static bool
-has_patterns(const Job *job)
+static List *
+entries_of(const Job *job, bool patterns)
 {
+	List *entries = NIL;
 	ListCell *cell;
 
 	foreach(cell, job->entries)
 	{
-		if (((TableEntry *) lfirst(cell))->is_pattern)
-			return true;
+		if (((TableEntry *) lfirst(cell))->is_pattern == patterns)
+			entries = lappend(entries, lfirst(cell));
 	}
-	return false;
+	return entries;
+}
+
+bool
+tables_have_patterns(const Job *job)
+{
+	return entries_of(job, true) != NIL;
 }
 
 static List *
@@ -183,94 +154,226 @@ compare_targets(const ListCell *a, const ListCell *b)
 }
 
 static void
-refuse_shared_targets(List *tables)
+raise_shared_target(void *argument)
+{
+	const Route *one = linitial((List *) argument);
+	const Route *other = lsecond((List *) argument);
+
+	if (one->table == other->table)
+		ereport(ERROR, errcode(ERRCODE_DUPLICATE_OBJECT),
+				errmsg("two sinks have the target \"%s\"", one->sink->target),
+				errhint("Remove one, or give it another target."));
+	ereport(ERROR, errcode(ERRCODE_DUPLICATE_OBJECT),
+			errmsg("two tables have the target \"%s\"", one->sink->target),
+			errdetail("They are \"%s\" and \"%s\".", one->table->name, other->table->name),
+			errhint("Put {table}, and if need be {schema}, in the target's name, or list only "
+					"one of them."));
+}
+
+/* Each is a list of two routes. */
+static List *
+shared_targets(List *tables)
 {
 	List *routes = all_routes(tables);
+	List *pairs = NIL;
 
 	list_sort(routes, compare_targets);
 	for (int i = 1; i < list_length(routes); i++)
 	{
-		const Route *one = list_nth(routes, i - 1);
-		const Route *other = list_nth(routes, i);
+		if (compare_targets(list_nth_cell(routes, i - 1), list_nth_cell(routes, i)) == 0)
+			pairs = lappend(pairs, list_make2(list_nth(routes, i - 1), list_nth(routes, i)));
+	}
+	return pairs;
+}
 
-		if (strcmp(one->sink->target, other->sink->target) == 0)
-			ereport(
-				ERROR, errcode(ERRCODE_DUPLICATE_OBJECT),
-				errmsg("two sinks have the target \"%s\"", one->sink->target),
-				one->table == other->table
-					? errhint("Remove one, or give it another target.")
-					: errhint("Tables \"%s\" and \"%s\" would share it.  Put {table}, and if need "
-							  "be {schema}, in its name.",
-							  one->table->name, other->table->name));
+static void
+refuse_shared_targets(List *tables)
+{
+	List *pairs = shared_targets(tables);
+
+	if (pairs != NIL)
+		raise_shared_target(linitial(pairs));
+}
+
+static void
+fail_shared_targets(List *tables)
+{
+	ListCell *pair;
+	ListCell *route;
+
+	foreach(pair, shared_targets(tables))
+	{
+		ErrorData *error = attempt_call(raise_shared_target, lfirst(pair));
+
+		foreach(route, (List *) lfirst(pair))
+			((Route *) lfirst(route))->table->error = error;
 	}
 }
 
-/* A pattern must not pick up the job's own targets, or each run would copy the last one's copies.
+/*
+ * A pattern must not pick up the job's own targets, or each run would copy the last one's copies.
+ * The target of a table that has since been dropped is still one.
  */
 static List *
-without_own_targets(const Job *job, List *named, List *matched)
+without_own_targets(const Job *job, List *named, List *matched, List *earlier)
 {
-	List *routes =
-		job->model->spec->server == NULL ? all_routes(list_concat_copy(named, matched)) : NIL;
+	HTAB *targets = table_map_create();
+	List *kept = NIL;
 	ListCell *cell;
-	ListCell *table;
 
-	foreach(cell, routes)
+	if (job->model->spec->server != NULL)
+		return matched;
+	foreach(cell, all_routes(list_concat(list_concat_copy(named, matched), earlier)))
 	{
 		const Route *route = lfirst(cell);
-		TableName target;
 
-		if (!route->is_local)
-			continue;
-		target = parse_name(job, route->sink->target);
-		foreach(table, matched)
-		{
-			const char *spelling = ((JobTable *) lfirst(table))->name;
-
-			if (lfirst(table) != route->table && strstr(spelling, target.table) != NULL &&
-				same_table(job, target, parse_name(job, spelling)))
-				matched = foreach_delete_current(matched, table);
-		}
+		if (route->is_local)
+			table_map_put(targets, job, route->sink->target, route);
 	}
-	return matched;
+	foreach(cell, matched)
+	{
+		if (table_map_get(targets, job, ((JobTable *) lfirst(cell))->name) == NULL)
+			kept = lappend(kept, lfirst(cell));
+	}
+	return kept;
+}
+
+/* Defines each table once, under the spelling that the catalog has for it, if any. */
+typedef struct Census
+{
+	const Job *job;
+	List *recorded;
+	HTAB *spellings;
+	HTAB *taken;
+} Census;
+
+static Census
+census_begin(const Job *job)
+{
+	Census census = {job, NIL, table_map_create(), table_map_create()};
+	ListCell *cell;
+
+	if (((TableEntry *) linitial(job->entries))->spelling != NULL)
+		census.recorded = bookmark_source_tables(job, true);
+	foreach(cell, census.recorded)
+		table_map_put(census.spellings, job, lfirst(cell), lfirst(cell));
+	return census;
+}
+
+static JobTable *
+take(const Census *census, const TableEntry *entry, const char *spelling)
+{
+	const char *recorded = NULL;
+
+	if (spelling != NULL)
+	{
+		recorded = table_map_get(census->spellings, census->job, spelling);
+		table_map_put(census->taken, census->job, spelling, entry);
+	}
+	return define_table(census->job, entry, recorded != NULL ? recorded : spelling);
 }
 
 static List *
-define_all(const Job *job, List *candidates)
+take_named(const Census *census)
 {
-	List *named = NIL;
-	List *matched = NIL;
+	List *tables = NIL;
 	ListCell *cell;
 
-	foreach(cell, job->entries)
-	{
-		const TableEntry *entry = lfirst(cell);
+	foreach(cell, entries_of(census->job, false))
+		tables =
+			lappend(tables, take(census, lfirst(cell), ((TableEntry *) lfirst(cell))->spelling));
+	return tables;
+}
 
-		if (!entry->is_pattern)
-			named = lappend(named, define_table(job, entry, entry->spelling));
-	}
+static List *
+take_matches(const Census *census, List *candidates)
+{
+	List *patterns = entries_of(census->job, true);
+	List *tables = NIL;
+	ListCell *cell;
+
 	foreach(cell, candidates)
 	{
-		const TableEntry *entry = pattern_for(job, lfirst(cell));
+		const TableEntry *entry = pattern_for(census->job, patterns, lfirst(cell));
 
-		if (entry != NULL)
-			matched = lappend(matched, define_table(job, entry, lfirst(cell)));
+		if (entry != NULL && table_map_get(census->taken, census->job, lfirst(cell)) == NULL)
+			tables = lappend(tables, take(census, entry, lfirst(cell)));
 	}
-	named = list_concat(named, without_own_targets(job, named, matched));
-	refuse_shared_targets(named);
-	return named;
+	return tables;
 }
 
 List *
 tables_known(const Job *job)
 {
-	return define_all(job, has_patterns(job) ? bookmark_source_tables(job) : NIL);
+	Census census = census_begin(job);
+	List *named = take_named(&census);
+
+	return list_concat(named, take_matches(&census, census.recorded));
 }
 
 List *
-tables_current(const Job *job)
+tables_current(const Job *job, List **gone)
 {
-	return define_all(job, has_patterns(job) ? job->model->ops->list_tables(job->model) : NIL);
+	Census census = census_begin(job);
+	List *tables = take_named(&census);
+	List *matched;
+
+	*gone = NIL;
+	if (!tables_have_patterns(job))
+		return tables;
+	matched = take_matches(&census, job->model->ops->list_tables(job->model));
+	*gone = take_matches(&census, census.recorded);
+	tables = list_concat(tables, without_own_targets(job, tables, matched, *gone));
+	fail_shared_targets(tables);
+	return tables;
+}
+
+/* How well `name` names the table: 2 as a run would read it, 1 loosely, or 0. */
+static int
+likeness(const Job *job, const JobTable *table, const char *name)
+{
+	if (pg_strcasecmp(table->name, name) == 0 && !table->is_listed)
+		return 2;
+	if (!table->is_listed)
+		return 0;
+	if (strcmp(table_name_key(job, table->name), table_name_key(job, name)) == 0)
+		return 2;
+	return pg_strcasecmp(table_name_resolve(job, table->name).table, name) == 0;
+}
+
+JobTable *
+tables_find(const Job *job, const char *name)
+{
+	bool is_local = job->model->spec->server == NULL;
+	List *gone = NIL;
+	List *tables = is_local ? tables_current(job, &gone) : tables_known(job);
+	List *alike = NIL;
+	List *names = NIL;
+	ListCell *cell;
+
+	foreach(cell, list_concat(tables, gone))
+	{
+		JobTable *table = lfirst(cell);
+		int score = likeness(job, table, name);
+
+		if (score == 2)
+			return table;
+		if (score == 1)
+			alike = lappend(alike, table);
+		names = lappend(names, unconstify(char *, table->name));
+	}
+	if (list_length(alike) == 1)
+		return linitial(alike);
+	if (alike != NIL)
+		ereport(ERROR, errcode(ERRCODE_AMBIGUOUS_ALIAS),
+				errmsg("job \"%s\" reads several tables called \"%s\"", job->name, name),
+				errhint("Write it in full, such as %s.", ((JobTable *) linitial(alike))->name));
+	ereport(ERROR, errcode(ERRCODE_UNDEFINED_TABLE),
+			errmsg("job \"%s\" reads no table \"%s\"", job->name, name),
+			!is_local && tables_have_patterns(job)
+				? errdetail("A table that only a pattern matches is known once it has a bookmark.")
+				: 0,
+			names != NIL ? errhint_nearest(name, names, "tables") : 0);
 }
 
 static TableEntry *
@@ -281,6 +384,10 @@ read_entry(const JsonbValue *value, const char *path)
 
 	if (value->type == jbvString)
 		entry->spelling = pnstrdup(value->val.string.val, value->val.string.len);
+	else if (value->type != jbvBinary || config_is_list(value))
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("\"%s\" must be a name, a pattern or an object", path),
+				errhint("Write \"orders\", \"sales.*\" or {\"table\": \"orders\", ...}."));
 	else
 	{
 		entry->overrides = overrides = config_open_value(value, path);
@@ -296,15 +403,20 @@ read_entry(const JsonbValue *value, const char *path)
 static List *
 read_entries(const Job *job)
 {
-	Config *source = config_parse(job->source, "source");
+	static const char *const rivals[] = {"table", "query", "uris"};
+	Config *source = config_open_value(job->parsed_source, "source");
 	JsonbValue *value = config_value(source, "tables");
 	List *entries = NIL;
 	ListCell *cell;
 
 	if (value == NULL)
 		return list_make1(palloc0(sizeof(TableEntry)));
-	if (config_has(source, "table"))
-		config_reject(source, "tables", "The source also has \"table\".", "Give one of the two.");
+	for (size_t i = 0; i < lengthof(rivals); i++)
+	{
+		if (config_has(source, rivals[i]))
+			config_reject(source, "tables", psprintf("The source also has \"%s\".", rivals[i]),
+						  "Give one of the two.");
+	}
 	foreach(cell, config_elements(value, "source.tables"))
 		entries = lappend(entries, read_entry(lfirst(cell), psprintf("source.tables[%d]",
 																	 foreach_current_index(cell))));
@@ -318,10 +430,17 @@ static void
 check_pattern(const Job *job, const TableEntry *entry)
 {
 	TableEntry named = *entry;
+	char *one = pstrdup(entry->spelling);
+	char *another;
+
+	for (char *star = strchr(one, '*'); star != NULL; star = strchr(star, '*'))
+		*star = 'x';
+	another = pstrdup(one);
+	another[strrchr(entry->spelling, '*') - entry->spelling] = 'y';
 
 	named.is_pattern = false;
 	refuse_shared_targets(
-		list_make2(define_table(job, &named, "one"), define_table(job, &named, "another")));
+		list_make2(define_table(job, &named, one), define_table(job, &named, another)));
 }
 
 static void
@@ -340,9 +459,11 @@ check_same_stream(const Job *job, const Source *source)
 void
 tables_define(Job *job)
 {
+	List *named = NIL;
 	ListCell *cell;
 
 	job->model = NULL;
+	job->parsed_source = config_parse_value(job->source);
 	job->entries = read_entries(job);
 	foreach(cell, job->entries)
 	{
@@ -350,12 +471,18 @@ tables_define(Job *job)
 		Source *source = definition_read_source(source_config(job, entry, entry->spelling));
 
 		if (job->model == NULL)
+		{
 			job->model = source;
+			table_names_prepare(job);
+		}
 		check_same_stream(job, source);
-		if (entry->spelling != NULL)
-			entry->name = parse_name(job, entry->spelling);
 		if (entry->is_pattern)
+		{
+			entry->pattern = source->ops->parse_name(entry->spelling);
 			check_pattern(job, entry);
+		}
+		else
+			named = lappend(named, define_table(job, entry, entry->spelling));
 	}
-	define_all(job, NIL);
+	refuse_shared_targets(named);
 }

@@ -1,7 +1,6 @@
 /*
  * tables.h
- *		The source tables of a job: its one "table" or "query", or all that "tables" names or
- *matches.
+ *		The source tables of a job: its one "table" or "query", or those of its "tables".
  *
  * Each call defines the tables anew, since a sink is opened only once.
  */
@@ -16,7 +15,15 @@ extern void tables_define(Job *job);
 /* Without a network: those that the definition names, and those that earlier runs matched. */
 extern List *tables_known(const Job *job);
 
-/* Those that there are now.  One that matches but cannot be defined has its `error` set. */
-extern List *tables_current(const Job *job);
+/*
+ * Those that there are now.  One that matches but cannot be defined, or shares its target, has its
+ * `error` set.  `gone` gets those that earlier runs matched and that no longer exist.
+ */
+extern List *tables_current(const Job *job, List **gone);
+
+/* The table that a user means by `name`, or an error.  Uses no network. */
+extern JobTable *tables_find(const Job *job, const char *name);
+
+extern bool tables_have_patterns(const Job *job);
 
 #endif

@@ -21,15 +21,11 @@
 #define MEMO_TABLE_ID "table_id"
 #define SETTLING_MS (INT64CONST(5) * 60 * 1000)
 
-/* A dot or a backtick in a source's name must not change which schema the table is in. */
+/* A source table's name is made fit as a column's is, so it cannot add a part to the name. */
 static char *
 as_one_part(const char *name)
 {
-	char *part = pstrdup(name);
-
-	for (char *at = strpbrk(part, ".`"); at != NULL; at = strpbrk(at, ".`"))
-		*at = '_';
-	return part;
+	return pstrdup(zerobus_column_name(text_to_utf8(name)));
 }
 
 ZerobusTable *
