@@ -169,10 +169,27 @@ def test_added_column(mirror, change, first, copied):
         "DROP TABLE t; CREATE TABLE t (id int PRIMARY KEY, v text); INSERT INTO t VALUES (2, 'a')",
         "ALTER TABLE t SET UNLOGGED; UPDATE t SET id = 2; ALTER TABLE t SET LOGGED",
         "ALTER TABLE t REPLICA IDENTITY NOTHING; UPDATE t SET id = 2; ALTER TABLE t REPLICA IDENTITY DEFAULT",
+        """ALTER TABLE t ALTER v SET NOT NULL; CREATE UNIQUE INDEX i ON t (v);
+           ALTER TABLE t REPLICA IDENTITY USING INDEX i; UPDATE t SET id = 2;
+           ALTER TABLE t REPLICA IDENTITY DEFAULT""",
     ],
 )
 def test_changes_that_the_wal_does_not_describe(mirror, change):
     assert (mirror.start(ONE_ROW).after(change), mirror.copied_again) == ([(2, "a")], True)
+
+
+@pytest.mark.parametrize("run_between", [False, True])
+def test_column_takes_the_name_of_a_dropped_one(mirror, run_between):
+    mirror.start(ONE_ROW).db.sql("ALTER TABLE t DROP v")
+    if run_between:
+        mirror.db.run("j")
+    assert mirror.after("ALTER TABLE t ADD v text") == [(1, None)]
+
+
+def test_another_primary_key(mirror):
+    mirror.start(ONE_ROW).after("INSERT INTO t VALUES (2, 'b'); DELETE FROM t WHERE id = 1")
+    assert mirror.after("ALTER TABLE t DROP CONSTRAINT t_pkey, ADD PRIMARY KEY (v)") == [(2, "b")]
+    assert mirror.after("UPDATE t SET id = 3") == [(3, "b")]
 
 
 @pytest.mark.parametrize("column", ["mood", "mood[]"])

@@ -150,3 +150,16 @@ def test_what_cannot_be_captured_is_refused(db, source, words):
         db.create_job("j", CDC | source, {"table": "copy"})
         db.run("j")
     assert (words in Error.of(refusal.value).text, slots(db)) == (True, [])
+
+
+def test_position_cannot_be_set_by_hand(db):
+    start(db)
+    assert "no cursor to move" in db.error("SELECT rivet_set_bookmark('j', '0/0')").text
+
+
+def test_first_run_does_not_wait_for_ever_on_its_own_caller(db):
+    db.create_job("j", CDC, {"table": "copy"})
+    db.sql("BEGIN; INSERT INTO t VALUES (2)")
+    assert db.run_error("j").sqlstate == "40P01"
+    db.sql("ROLLBACK")
+    assert (db.run("j").rows_read, len(slots(db))) == (1, 1)

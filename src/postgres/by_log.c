@@ -163,6 +163,18 @@ storage_problem(const LogRead *read, const Visibility *seen)
 	return problem;
 }
 
+static char *
+key_text(const Captured *captured)
+{
+	StringInfoData text;
+	ListCell *cell;
+
+	initStringInfo(&text);
+	foreach(cell, captured->key)
+		appendStringInfo(&text, "%s,", quote_identifier(lfirst(cell)));
+	return text.data;
+}
+
 /* Why the changes alone would not bring the target up to date, or NULL. */
 static const char *
 reason_to_copy(LogRead *read)
@@ -183,10 +195,10 @@ reason_to_copy(LogRead *read)
 		return "It has been restored, or created anew.";
 	if (!text_equal(state_get(state, "where"), read->selection->spec->where))
 		return "The job's \"where\" has changed.";
+	if (!text_equal(state_get(state, "key"), key_text(read->captured)))
+		return "Its key has changed.";
 	problem = storage_problem(read, seen);
-	return problem != NULL
-			   ? problem
-			   : columns_unsent(read->selection, state_get(state, "columns"), seen, read->snapshot);
+	return problem != NULL ? problem : columns_unsent(read->selection, state, seen, read->snapshot);
 }
 
 static LogRead
@@ -206,7 +218,7 @@ end_read(LogRead *read, const char *state)
 	if (until != NULL && lsn_parse(until) <= read->captured->end)
 		state = state_put(state_put(state, "copied", NULL), "copied_until", NULL);
 	state = state_put(state, "seen", visibility_save(read->snapshot));
-	state = state_put(state, "columns", columns_save(read->selection));
+	state = columns_save(read->selection, state, state);
 	state = state_put(state, "leaves", leaves_save(read->leaves));
 	UnregisterSnapshot(read->snapshot);
 	return (Bookmark){lsn_format(read->captured->end), state};
@@ -271,6 +283,7 @@ copy_table(const LogRead *read, ReadRequest *request)
 	state = state_put(state, "copied", visibility_save(read->snapshot));
 	state = state_put(state, "table", psprintf("%u", selection->relid));
 	state = state_put(state, "where", selection->spec->where);
+	state = state_put(state, "key", key_text(read->captured));
 	state = read_begin_copy(request, state);
 	scan_execute(selection_sql(selection, selection_columns(selection), NULL), read->snapshot,
 				 receive_row, &copy);

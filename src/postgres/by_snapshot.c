@@ -130,9 +130,9 @@ compare_with_last_run(SnapshotRead *read, const char *state)
 	}
 
 	/* An appended row is a record of its time, and stays as it was sent. */
-	reason = read->request->appends ? NULL
-									: columns_unsent(read->selection, state_get(state, "columns"),
-													 read->visibility, read->moment->snapshot);
+	reason = read->request->appends
+				 ? NULL
+				 : columns_unsent(read->selection, state, read->visibility, read->moment->snapshot);
 	if (reason != NULL)
 	{
 		announce_resend(read, reason);
@@ -248,7 +248,7 @@ next_bookmark(SnapshotRead *read)
 	}
 	next.state = state_put(next.state, "table", psprintf("%u", read->selection->relid));
 	next.state = state_put(next.state, "snapshot", visibility_save(read->moment->snapshot));
-	next.state = state_put(next.state, "columns", columns_save(read->selection));
+	next.state = columns_save(read->selection, next.state, read->request->from.state);
 	next.state = state_put(next.state, "leaves", leaves_save(read->leaves));
 	return next;
 }
@@ -259,7 +259,7 @@ shared_end(const SnapshotRead *read, const Bookmark *until)
 {
 	if (until == NULL ||
 		!text_equal(state_get(until->state, "leaves"), leaves_save(read->leaves)) ||
-		!text_equal(state_get(until->state, "columns"), columns_save(read->selection)) ||
+		!columns_match(read->selection, until->state) ||
 		!text_equal(state_get(until->state, "floor"), read->floor))
 		return NULL;
 	return visibility_load(state_get(until->state, "snapshot"), read->moment->snapshot);

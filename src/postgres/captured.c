@@ -33,12 +33,14 @@ close_store(void *argument)
 }
 
 Captured *
-captured_create(Oid relid, Leaves *leaves, int memory_kb)
+captured_create(Oid relid, const RowSchema *schema, Leaves *leaves, int memory_kb)
 {
 	Captured *captured = palloc0(sizeof(Captured));
 
 	captured->relid = relid;
 	captured->leaves = leaves;
+	for (int i = 0; i < schema->nkeys; i++)
+		captured->key = lappend(captured->key, pstrdup(schema->columns[schema->keys[i]].name));
 	captured->memory_kb = memory_kb;
 	captured->context = CurrentMemoryContext;
 	captured->on_reset = (MemoryContextCallback){close_store, captured};

@@ -42,7 +42,9 @@ typedef struct Upheaval
 typedef struct Captured
 {
 	Oid relid;
-	Leaves *leaves; /* when the round began */
+	Leaves *leaves;	   /* when the round began */
+	List *key;		   /* its columns' names */
+	Oid good_identity; /* the last replica identity index that was found to cover them */
 
 	/* It has the transactions that committed from `start` on, and before `end`. */
 	XLogRecPtr start;
@@ -59,7 +61,7 @@ typedef struct Captured
 } Captured;
 
 /* It lasts as long as the current memory context, through commits. */
-extern Captured *captured_create(Oid relid, Leaves *leaves, int memory_kb);
+extern Captured *captured_create(Oid relid, const RowSchema *schema, Leaves *leaves, int memory_kb);
 
 /* Numbers the change, and returns about the bytes that it takes.  Overwrites its tuples' xmin. */
 extern int64 captured_add(Captured *captured, Commit commit, RowOp op, Oid leaf, HeapTuple before,

@@ -13,8 +13,10 @@
 #include "utils/syscache.h"
 #include "utils/typcache.h"
 
+#include "base/text.h"
 #include "postgres/columns.h"
 #include "postgres/scan.h"
+#include "row/state.h"
 
 /* " 1=id ", by which a renamed or newly selected column shows. */
 static char *
@@ -84,8 +86,8 @@ label_was_renamed(const RowSchema *schema, const char *saved)
 	return false;
 }
 
-char *
-columns_save(const Selection *selection)
+static char *
+all_entries(const Selection *selection)
 {
 	StringInfoData text;
 	ListCell *cell;
@@ -99,10 +101,43 @@ columns_save(const Selection *selection)
 	return text.data;
 }
 
+static char *
+name_entry(const RowColumn *column)
+{
+	return psprintf(" %s ", quote_identifier(column->name));
+}
+
 char *
-columns_unsent(const Selection *selection, const char *saved, const Visibility *visibility,
+columns_save(const Selection *selection, const char *state, const char *earlier)
+{
+	const char *known = state_get(earlier, "names");
+	StringInfoData names;
+
+	initStringInfo(&names);
+	appendStringInfoString(&names, known != NULL ? known : "");
+	for (int i = 0; i < selection->schema->ncolumns; i++)
+	{
+		const char *entry = name_entry(&selection->schema->columns[i]);
+
+		if (strstr(names.data, entry) == NULL)
+			appendStringInfoString(&names, entry);
+	}
+	return state_put(state_put(state, "names", names.data), "columns", all_entries(selection));
+}
+
+bool
+columns_match(const Selection *selection, const char *state)
+{
+	return text_equal(state_get(state, "columns"), all_entries(selection));
+}
+
+char *
+columns_unsent(const Selection *selection, const char *state, const Visibility *visibility,
 			   Snapshot snapshot)
 {
+	const char *saved = state_get(state, "columns");
+	const char *names = state_get(state, "names");
+
 	if (label_was_renamed(selection->schema, saved))
 		return pstrdup("An enum's label has been renamed.");
 
@@ -113,6 +148,8 @@ columns_unsent(const Selection *selection, const char *saved, const Visibility *
 
 		if (strstr(saved, column_entry(selection->relid, column)) != NULL)
 			continue;
+		if (strstr(names, name_entry(column)) != NULL)
+			return psprintf("The target has the values of an earlier column \"%s\".", column->name);
 		condition = psprintf("pg_catalog.num_nonnulls(%s) > 0", quote_identifier(column->name));
 
 		/* Column grants do not cover xmin, so without it any row will do. */

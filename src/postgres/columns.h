@@ -8,13 +8,17 @@
 #include "postgres/selection.h"
 #include "postgres/visibility.h"
 
-extern char *columns_save(const Selection *selection);
+/* The `state` of a bookmark, with the columns of now, and the names that `earlier` has known. */
+extern char *columns_save(const Selection *selection, const char *state, const char *earlier);
+
+/* Whether `state` was saved with the columns of now. */
+extern bool columns_match(const Selection *selection, const char *state);
 
 /*
- * If rows that `visibility` finds old have values in a column that is not among the `saved` ones, a
- * sentence that says so; else NULL.
+ * If the target's copy of a row that `visibility` finds old can differ from the row, since the
+ * columns have changed after `state` was saved, a sentence that says so; else NULL.
  */
-extern char *columns_unsent(const Selection *selection, const char *saved,
+extern char *columns_unsent(const Selection *selection, const char *state,
 							const Visibility *visibility, Snapshot snapshot);
 
 #endif

@@ -8,7 +8,9 @@
 
 #include "access/detoast.h"
 #include "access/htup_details.h"
+#include "access/sysattr.h"
 #include "replication/logical.h"
+#include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"
 
@@ -117,11 +119,27 @@ with_own_values(HeapTuple tuple, TupleDesc desc)
 	return whole;
 }
 
+/* Whether an update or delete of that time says which row it changed. */
 static bool
-lacks_identity(Relation relation)
+identity_covers_key(Relation relation, Captured *table)
 {
-	return relation->rd_rel->relreplident != REPLICA_IDENTITY_FULL &&
-		   !OidIsValid(RelationGetReplicaIndex(relation));
+	Oid index = RelationGetReplicaIndex(relation);
+	Bitmapset *identity;
+	ListCell *cell;
+
+	if (relation->rd_rel->relreplident == REPLICA_IDENTITY_FULL ||
+		(OidIsValid(index) && index == table->good_identity))
+		return true;
+	identity = RelationGetIdentityKeyBitmap(relation);
+	foreach(cell, table->key)
+	{
+		AttrNumber attnum = get_attnum(RelationGetRelid(relation), lfirst(cell));
+
+		if (!bms_is_member(attnum - FirstLowInvalidHeapAttributeNumber, identity))
+			return false;
+	}
+	table->good_identity = index;
+	return true;
 }
 
 static void
@@ -139,9 +157,9 @@ capture(List *tables, Commit commit, Relation relation, ReorderBufferChange *cha
 	{
 		if (OidIsValid(relation->rd_rel->relrewrite))
 			captured_add_upheaval(lfirst(cell), commit, "ALTER TABLE has rewritten it.");
-		else if (op != ROW_INSERT && lacks_identity(relation))
+		else if (op != ROW_INSERT && !identity_covers_key(relation, lfirst(cell)))
 			captured_add_upheaval(lfirst(cell), commit,
-								  "Rows changed while it had no replica identity.");
+								  "Rows changed while its replica identity lacked the key.");
 		else
 			intake->bytes +=
 				captured_add(lfirst(cell), commit, op, RelationGetRelid(relation), before, after);

@@ -108,8 +108,8 @@ join_feed(Source *base, int memory_kb)
 
 	if (base->spec->key != NIL)
 		row_set_key(schema, base->spec->key);
-	source->captured =
-		captured_create(source->selection->relid, by_log_check(source->selection), memory_kb);
+	source->captured = captured_create(source->selection->relid, schema,
+									   by_log_check(source->selection), memory_kb);
 	return source->captured;
 }
 
