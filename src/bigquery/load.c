@@ -17,6 +17,9 @@
 #include "format/parquet.h"
 #include "row/json_text.h"
 
+/* A table takes 1,500 load jobs a day. */
+#define ROUND_SECONDS 90
+
 #define MB (1024 * 1024)
 
 /* BigQuery's limits.  Its 15 TB for a job hold, too, since that reads at most 10,000 files. */
@@ -202,6 +205,7 @@ load_open(Sink *sink, RowSchema *schema)
 
 	*self = (LoadSink){*sink, table, self->max_partitions, self->max_file_bytes,
 					   .context = CurrentMemoryContext};
+	run_pace(ROUND_SECONDS);
 	bigquery_table_open(table, sink, schema);
 	if (sink->mode == MODE_REPLACE)
 		bigquery_swap_check_target(table, sink);

@@ -16,6 +16,10 @@
 #include "bigquery/write_append.h"
 #include "bigquery/write_commit.h"
 
+/* A project may create 10,000 streams an hour, and each MERGE is billed for the table it scans. */
+#define STREAM_SECONDS 2
+#define MERGE_SECONDS 90
+
 typedef struct WriteSink
 {
 	Sink sink;
@@ -69,6 +73,9 @@ write_open(Sink *sink, RowSchema *schema)
 	BigQueryTable *table = self->table;
 
 	*self = (WriteSink){*sink, table, self->max_partitions};
+	run_pace_shared(STREAM_SECONDS);
+	if (sink->mode == MODE_UPSERT)
+		run_pace(MERGE_SECONDS);
 	bigquery_table_open(table, sink, schema);
 	if (sink->mode == MODE_REPLACE)
 	{

@@ -27,6 +27,9 @@
 #include "row/grouper.h"
 #include "row/state.h"
 
+/* Each round of a continuous job leaves a file. */
+#define ROUND_SECONDS 60
+
 #define MEGABYTE ((int64) 1024 * 1024)
 #define DEFAULT_FILE_MB 512
 
@@ -154,6 +157,7 @@ files_sink_open(Sink *sink, RowSchema *schema)
 	bool files_stay;
 	const char *key = NULL;
 
+	run_pace(ROUND_SECONDS);
 	open_directory(self);
 	files_stay = !replaces && self->found.own_files > 0;
 	self->plan = evolve_plan_files(sink, schema, &files_types, files_stay || sink->resuming);

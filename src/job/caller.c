@@ -17,7 +17,6 @@
 #include "utils/memutils.h"
 #include "utils/syscache.h"
 #include "utils/timestamp.h"
-#include "utils/wait_event.h"
 
 #include "base/text.h"
 #include "job/caller.h"
@@ -36,17 +35,8 @@ typedef struct Call
 	ErrorData *error; /* the first that the worker sent */
 } Call;
 
-static void
-wait_on_latch(long milliseconds)
-{
-	WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH, milliseconds,
-			  PG_WAIT_EXTENSION);
-	ResetLatch(MyLatch);
-	CHECK_FOR_INTERRUPTS();
-}
-
-static void
-check_owner_can_connect(const Job *job)
+void
+caller_check_owner_can_connect(const Job *job)
 {
 	HeapTuple tuple = SearchSysCache1(AUTHOID, ObjectIdGetDatum(job->owner));
 	Form_pg_authid role;
@@ -77,7 +67,7 @@ check_worker_can_start(const Job *job)
 				errmsg("job \"%s\" has changes that are not committed yet", job->name),
 				errdetail("A run is a separate process, and sees only what is committed."),
 				errhint("Commit first.  Statements sent in one string share a transaction."));
-	check_owner_can_connect(job);
+	caller_check_owner_can_connect(job);
 }
 
 /* Runs end by themselves, so a slot that one holds is worth waiting for. */
@@ -98,20 +88,9 @@ other_runs_hold_slots(void)
 static void
 register_worker(Call *call)
 {
-	BackgroundWorker worker = {
-		.bgw_type = WORKER_TYPE,
-		.bgw_flags = BGWORKER_SHMEM_ACCESS | BGWORKER_BACKEND_DATABASE_CONNECTION,
-		.bgw_start_time = BgWorkerStart_RecoveryFinished,
-		.bgw_restart_time = BGW_NEVER_RESTART,
-		.bgw_library_name = "rivet",
-		.bgw_function_name = "rivet_worker_main",
-		.bgw_main_arg = UInt32GetDatum(dsm_segment_handle(call->segment)),
-		.bgw_notify_pid = MyProcPid,
-	};
 	TimestampTz hopeless_since = GetCurrentTimestamp();
 
-	snprintf(worker.bgw_name, BGW_MAXLEN, WORKER_TYPE " %s", call->job->name);
-	while (!RegisterDynamicBackgroundWorker(&worker, &call->worker))
+	while (!worker_register(call->segment, &call->worker))
 	{
 		if (other_runs_hold_slots())
 			hopeless_since = GetCurrentTimestamp();
@@ -120,7 +99,7 @@ register_worker(Call *call)
 					errmsg("no background worker is free to run job \"%s\"", call->job->name),
 					errdetail("None came free within %d seconds.", SLOT_TIMEOUT_MS / 1000),
 					errhint("Raise max_worker_processes, which is %d.", max_worker_processes));
-		wait_on_latch(SLOT_POLL_MS);
+		worker_sleep(SLOT_POLL_MS);
 	}
 }
 
@@ -171,7 +150,7 @@ relay_until_exit(Call *call, pid_t worker)
 		if (result == SHM_MQ_SUCCESS)
 			relay_message(call, data, size);
 		else
-			wait_on_latch(DeadlockTimeout);
+			worker_sleep(DeadlockTimeout);
 
 		if (TimestampDifferenceExceeds(checked_at, GetCurrentTimestamp(), DeadlockTimeout))
 		{
@@ -216,22 +195,6 @@ stop_worker(int code, Datum argument)
 	RESUME_INTERRUPTS();
 }
 
-static WorkerShared *
-create_segment(Call *call, WorkerTask task, const char *run_id)
-{
-	WorkerShared *shared;
-
-	call->segment = dsm_create(MAXALIGN(sizeof(WorkerShared)) + WORKER_QUEUE_BYTES, 0);
-	shared = dsm_segment_address(call->segment);
-	*shared = (WorkerShared){.database = MyDatabaseId, .owner = call->job->owner, .task = task};
-	strlcpy(shared->job, call->job->name, sizeof(shared->job));
-	strlcpy(shared->run_id, run_id, sizeof(shared->run_id));
-
-	shm_mq_set_receiver(shm_mq_create(worker_queue(shared), WORKER_QUEUE_BYTES), MyProc);
-	call->queue = shm_mq_attach(worker_queue(shared), call->segment, NULL);
-	return shared;
-}
-
 WorkerShared
 caller_run_worker(const Job *job, WorkerTask task, const char *run_id)
 {
@@ -241,7 +204,9 @@ caller_run_worker(const Job *job, WorkerTask task, const char *run_id)
 
 	check_worker_can_start(job);
 	call->job = job;
-	shared = create_segment(call, task, run_id);
+	call->segment = worker_create_segment(task, MyDatabaseId, job->owner, job->name, run_id);
+	call->queue = worker_listen(call->segment);
+	shared = dsm_segment_address(call->segment);
 	register_worker(call);
 
 	PG_ENSURE_ERROR_CLEANUP(stop_worker, PointerGetDatum(call));

@@ -14,4 +14,6 @@
  */
 extern WorkerShared caller_run_worker(const Job *job, WorkerTask task, const char *run_id);
 
+extern void caller_check_owner_can_connect(const Job *job);
+
 #endif

@@ -10,6 +10,7 @@
 #include "base/compat.h"
 #include "base/text.h"
 #include "job/definition.h"
+#include "job/every.h"
 #include "job/systems.h"
 #include "job/tables.h"
 
@@ -285,6 +286,8 @@ define_route(JobTable *table, Config *config)
 	route->table = table;
 	route->column_rules = read_column_rules(config);
 	route->is_local = server == NULL && config_has(config, "table");
+	if (table->is_continuous)
+		systems_default_to_streaming(server, config);
 	route->sink = systems_define_sink(server, config);
 	config_finish(config);
 
@@ -353,8 +356,7 @@ read_options(Job *job, Config *config)
 						   "in the sink's \"columns\".");
 	if (config_int(config, "parallel", 1, 1, 1024) != 1)
 		reject_unsupported("\"options.parallel\" above 1", "Leave it out.");
-	if (config_has(config, "every"))
-		reject_unsupported("\"options.every\"", "Call rivet_run() from pg_cron.");
+	job->every = every_read(config);
 	config_finish(config);
 }
 
@@ -375,4 +377,7 @@ job_define(Job *job)
 
 	read_options(job, options);
 	tables_define(job);
+	if (job->every == EVERY_CONTINUOUS && !job_is_cdc(job))
+		config_reject(options, "every", "Only a cdc job can be continuous.",
+					  "Give an interval such as \"30s\", or the replication type \"cdc\".");
 }

@@ -6,7 +6,6 @@
 
 #include "access/htup_details.h"
 #include "catalog/namespace.h"
-#include "common/pg_prng.h"
 #include "funcapi.h"
 #include "miscadmin.h"
 #include "tcop/utility.h"
@@ -16,6 +15,7 @@
 #include "base/text.h"
 #include "job/bookmark.h"
 #include "job/caller.h"
+#include "job/every.h"
 #include "job/locks.h"
 #include "job/replace.h"
 #include "job/systems.h"
@@ -72,6 +72,7 @@ take_job(const char *name, const char *function, WorkerTask task)
 	Job *job = job_require(name);
 
 	PreventCommandIfReadOnly(function);
+	every_pause(job);
 	if (intent_exists(job))
 		caller_run_worker(job, task, "");
 
@@ -107,9 +108,14 @@ rivet_create_job(PG_FUNCTION_ARGS)
 
 	job_define(&job);
 	if (job_find(job.name) == NULL)
+	{
+		every_pause(&job);
 		lock_job(job.name, false);
+	}
 	stored = job_find(job.name);
 
+	every_check_can_run(&job);
+	every_announce(&job);
 	if (stored != NULL && same_definition(stored, &job))
 		PG_RETURN_VOID();
 	if (stored != NULL && !replace)
@@ -132,17 +138,6 @@ rivet_drop_job(PG_FUNCTION_ARGS)
 	job_delete(job);
 	systems_release_feed(job->name);
 	PG_RETURN_VOID();
-}
-
-/* Sorts by time, and is a valid BigQuery label as it stands. */
-static char *
-new_run_id(void)
-{
-	pg_time_t now = timestamptz_to_time_t(GetCurrentTimestamp());
-	char moment[sizeof("20000101-000000")];
-
-	pg_strftime(moment, sizeof(moment), "%Y%m%d-%H%M%S", pg_gmtime(&now));
-	return psprintf("%s-%08x", moment, pg_prng_uint32(&pg_global_prng_state));
 }
 
 static Datum
@@ -168,7 +163,11 @@ rivet_run(PG_FUNCTION_ARGS)
 	char *run_id = optional_text(fcinfo, 1);
 	WorkerShared run;
 
-	run_id = run_id != NULL ? checked_label(run_id, "run_id", MAX_RUN_ID_BYTES) : new_run_id();
+	run_id =
+		run_id != NULL ? checked_label(run_id, "run_id", MAX_RUN_ID_BYTES) : worker_new_run_id();
+	every_announce(job);
+	if (every_of(job) == EVERY_CONTINUOUS)
+		every_pause(job);
 	run = caller_run_worker(job, WORKER_RUN, run_id);
 	return run_result(fcinfo, &run);
 }

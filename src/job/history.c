@@ -17,6 +17,9 @@
 #include "job/history.h"
 #include "row/row.h"
 
+/* A continuous run never ends, and keeps only the latest. */
+#define MAX_REMOTE_JOBS 100
+
 static int history_limit = 1000;
 
 /* One member of a JSON object in the run's record. */
@@ -148,6 +151,33 @@ void
 history_note_secondary_failure(const char *target, const ErrorData *error)
 {
 	note_failure(&secondary_errors, target, error);
+}
+
+bool
+history_has_secondary_failure(void)
+{
+	return secondary_errors != NIL;
+}
+
+void
+history_begin_round(void)
+{
+	ListCell *cell;
+
+	foreach(cell, secondary_errors)
+	{
+		pfree(((Note *) lfirst(cell))->name);
+		pfree(((Note *) lfirst(cell))->error);
+	}
+	list_free_deep(secondary_errors);
+	secondary_errors = NIL;
+
+	while (list_length(current_run.remote_jobs) > MAX_REMOTE_JOBS)
+	{
+		pfree(strVal(linitial(current_run.remote_jobs)));
+		pfree(linitial(current_run.remote_jobs));
+		current_run.remote_jobs = list_delete_first(current_run.remote_jobs);
+	}
 }
 
 static char *

@@ -13,8 +13,12 @@ extern int64 history_begin(const char *job, const char *run_id);
 extern void history_note_table_rows(const char *table, int64 rows);
 extern void history_note_table_failure(const char *table, const ErrorData *error);
 extern void history_note_secondary_failure(const char *target, const ErrorData *error);
+extern bool history_has_secondary_failure(void);
 
-/* Records the end, with run_totals.  `error` is NULL for a success. */
+/* For a continuous run: forgets what only its earlier rounds need show. */
+extern void history_begin_round(void);
+
+/* Records the end, or with "running" the progress, with run_totals.  `error` may be NULL. */
 extern void history_end(const char *job, int64 number, const char *status, int64 duration,
 						const ErrorData *error);
 

@@ -34,10 +34,13 @@ struct JobTable
 	const char *job;
 	const char *name; /* as the definition spells it, "(query)" or "(uris)" */
 	bool is_listed;	  /* it comes from "tables" */
+	bool is_continuous;
 	Source *source;
 	List *routes;
 	ErrorData *error; /* why it cannot run, in which case only its name counts */
 };
+
+#define EVERY_CONTINUOUS (-1)
 
 typedef struct Job
 {
@@ -55,6 +58,7 @@ typedef struct Job
 	List *schemas; /* the OIDs of the search path, if the source is this database */
 	Source *model; /* of the first entry: it stands for the system that all tables are in */
 	int64 timeout; /* microseconds, or 0 */
+	int64 every;   /* the same, or EVERY_CONTINUOUS */
 } Job;
 
 /*

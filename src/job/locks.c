@@ -21,6 +21,7 @@ typedef enum LockKind
 {
 	LOCK_JOB = 0x5201,
 	LOCK_WAITING_FOR_WORKER,
+	LOCK_LAUNCH,
 } LockKind;
 
 static LOCKTAG
@@ -33,15 +34,15 @@ lock_tag(LockKind kind, uint64 id)
 }
 
 static LOCKTAG
-job_tag(const char *job)
+named_tag(LockKind kind, const char *job)
 {
-	return lock_tag(LOCK_JOB, hash_bytes_extended((const uint8 *) job, (int) strlen(job), 0));
+	return lock_tag(kind, hash_bytes_extended((const uint8 *) job, (int) strlen(job), 0));
 }
 
 void
 lock_job(const char *job, bool until_exit)
 {
-	LOCKTAG tag = job_tag(job);
+	LOCKTAG tag = named_tag(LOCK_JOB, job);
 
 	if (LockAcquire(&tag, ExclusiveLock, until_exit, true) == LOCKACQUIRE_NOT_AVAIL)
 		ereport(ERROR, errcode(ERRCODE_LOCK_NOT_AVAILABLE), errmsg("job \"%s\" is in use", job),
@@ -52,9 +53,45 @@ lock_job(const char *job, bool until_exit)
 bool
 lock_job_is_held(const char *job)
 {
-	LOCKTAG tag = job_tag(job);
+	LOCKTAG tag = named_tag(LOCK_JOB, job);
 
 	return compat_lock_is_held(&tag, ExclusiveLock);
+}
+
+pid_t
+lock_job_holder(const char *job)
+{
+	LOCKTAG tag = named_tag(LOCK_JOB, job);
+	LockData *locks = GetLockStatusData();
+	pid_t holder = 0;
+
+	for (int i = 0; i < locks->nelements; i++)
+	{
+		if (memcmp(&locks->locks[i].locktag, &tag, sizeof(tag)) == 0 &&
+			locks->locks[i].holdMask != 0)
+			holder = locks->locks[i].pid;
+	}
+	pfree(locks->locks);
+	pfree(locks);
+	return holder;
+}
+
+void
+lock_bar_launches(const char *job)
+{
+	LOCKTAG tag = named_tag(LOCK_LAUNCH, job);
+
+	LockAcquire(&tag, ShareLock, false, false);
+}
+
+bool
+lock_job_for_launch(const char *job)
+{
+	LOCKTAG launch = named_tag(LOCK_LAUNCH, job);
+	LOCKTAG tag = named_tag(LOCK_JOB, job);
+
+	return LockAcquire(&launch, ExclusiveLock, false, true) != LOCKACQUIRE_NOT_AVAIL &&
+		   LockAcquire(&tag, ExclusiveLock, true, true) != LOCKACQUIRE_NOT_AVAIL;
 }
 
 void

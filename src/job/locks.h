@@ -12,6 +12,14 @@
 extern void lock_job(const char *job, bool until_exit);
 extern bool lock_job_is_held(const char *job);
 
+/* The process that has the job's lock, or 0. */
+extern pid_t lock_job_holder(const char *job);
+
+/* From the first, and until its transaction ends, the second fails.  So it does if the job is in
+ * use. */
+extern void lock_bar_launches(const char *job);
+extern bool lock_job_for_launch(const char *job);
+
 /* Tells other callers' deadlock checks that this process waits for the worker, or no longer. */
 extern void lock_begin_waiting_for(pid_t worker);
 extern void lock_end_waiting_for(pid_t worker);

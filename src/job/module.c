@@ -5,9 +5,11 @@
 #include "postgres.h"
 
 #include "fmgr.h"
+#include "miscadmin.h"
 #include "utils/guc.h"
 
 #include "job/history.h"
+#include "job/launcher.h"
 #include "net/retry.h"
 
 PG_MODULE_MAGIC;
@@ -19,5 +21,7 @@ _PG_init(void)
 {
 	history_define_settings();
 	net_define_settings();
+	if (process_shared_preload_libraries_in_progress)
+		launcher_register();
 	MarkGUCPrefixReserved("rivet");
 }

@@ -93,6 +93,13 @@ systems_define_sink(Server *server, Config *config)
 }
 
 void
+systems_default_to_streaming(const Server *server, Config *config)
+{
+	if (serves("rivet_bigquery", server) && !config_has(config, "method"))
+		config_override_string(config, "method", "write");
+}
+
+void
 systems_release_feed(const char *job)
 {
 	slot_drop_at_commit(job);

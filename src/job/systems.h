@@ -11,6 +11,9 @@
 extern Source *systems_define_source(const SourceSpec *spec, Config *config);
 extern Sink *systems_define_sink(Server *server, Config *config);
 
+/* Changes the defaults in a sink's definition to those of a continuous job. */
+extern void systems_default_to_streaming(const Server *server, Config *config);
+
 /* Gives up what was kept for a cdc job's changes, if this transaction commits. */
 extern void systems_release_feed(const char *job);
 

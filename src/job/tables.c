@@ -89,6 +89,7 @@ define_table(const Job *job, const TableEntry *entry, const char *spelling)
 	JobTable *table = palloc0(sizeof(JobTable));
 
 	table->job = job->name;
+	table->is_continuous = job->every == EVERY_CONTINUOUS;
 	table->name = spelling;
 	table->is_listed = spelling != NULL;
 	if (entry->is_pattern)

@@ -9,6 +9,7 @@
 #include "postgres.h"
 
 #include "access/xact.h"
+#include "commands/extension.h"
 #include "libpq/pqmq.h"
 #include "miscadmin.h"
 #include "pgstat.h"
@@ -16,18 +17,22 @@
 #include "storage/ipc.h"
 #include "storage/pmsignal.h"
 #include "storage/proc.h"
-#include "tcop/tcopprot.h"
 #include "utils/builtins.h"
 #include "utils/memutils.h"
 #include "utils/timeout.h"
 #include "utils/timestamp.h"
 
 #include "job/capture.h"
+#include "job/every.h"
 #include "job/history.h"
 #include "job/locks.h"
+#include "job/pacer.h"
 #include "job/runner.h"
 #include "job/transaction.h"
 #include "job/worker.h"
+
+/* How often a continuous run brings its row in rivet.runs up to date. */
+#define PROGRESS_MS 1000
 
 static WorkerShared *shared;
 static TimestampTz started_at;
@@ -39,25 +44,6 @@ static int64 open_run;
 static MemoryContext run_context;
 
 static volatile sig_atomic_t timed_out;
-
-/* Whatever the owner's own settings say, runs need these. */
-static void
-pin_settings(void)
-{
-	static const char *const settings[][2] = {
-		{"default_transaction_isolation", "read committed"},
-		{"default_transaction_read_only", "off"},
-		{"row_security", "on"},
-		{"jit", "off"},
-		{"DateStyle", "ISO"},
-		{"IntervalStyle", "iso_8601"},
-		{"extra_float_digits", "1"},
-		{"bytea_output", "hex"},
-	};
-
-	for (size_t i = 0; i < lengthof(settings); i++)
-		transaction_pin_setting(settings[i][0], settings[i][1]);
-}
 
 static void
 record_end(const char *status, const ErrorData *error)
@@ -108,6 +94,26 @@ on_timeout(void)
 	kill(MyProcPid, SIGINT);
 }
 
+static bool
+is_launched(void)
+{
+	return shared->task == WORKER_INTERVAL || shared->task == WORKER_CONTINUOUS;
+}
+
+/* The launcher may be behind the times.  If so, it looks again when we have gone. */
+static void
+claim_job_or_exit(void)
+{
+	Job *job = NULL;
+	int64 every;
+
+	if (OidIsValid(get_extension_oid("rivet", true)) && lock_job_for_launch(shared->job))
+		job = job_find(shared->job);
+	every = job != NULL ? every_of(job) : 0;
+	if (every == 0 || (every == EVERY_CONTINUOUS) != (shared->task == WORKER_CONTINUOUS))
+		proc_exit(0);
+}
+
 static Job *
 begin_run(void)
 {
@@ -115,16 +121,20 @@ begin_run(void)
 	int64 number = 0;
 
 	transaction_begin();
-	lock_job(shared->job, true);
+	if (is_launched())
+		claim_job_or_exit();
+	else
+		lock_job(shared->job, true);
 	job = job_require(shared->job);
 	if (job->owner != GetUserId())
 		ereport(ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
 				errmsg("job \"%s\" changed its owner while the run was starting", job->name),
 				errhint("Run it again."));
-	if (shared->task == WORKER_RUN)
+	if (shared->task == WORKER_RUN || is_launched())
 		number = history_begin(job->name, shared->run_id);
 	transaction_commit_locally();
 	open_run = number;
+	shared->has_begun = true;
 
 	transaction_begin();
 	transaction_pin_setting("search_path", job->search_path);
@@ -134,15 +144,61 @@ begin_run(void)
 }
 
 static void
+record_progress(void)
+{
+	MemoryContext scratch =
+		AllocSetContextCreate(run_context, "rivet progress", ALLOCSET_SMALL_SIZES);
+
+	MemoryContextSwitchTo(scratch);
+	transaction_begin();
+	history_end(shared->job, open_run, "running", GetCurrentTimestamp() - started_at, NULL);
+	transaction_commit_locally();
+	MemoryContextSwitchTo(run_context);
+	MemoryContextDelete(scratch);
+	pgstat_report_stat(true);
+}
+
+/* Here the timeout is for each round.  The run's row is written at most once in PROGRESS_MS. */
+pg_noreturn static void
+follow(Job *job, TimeoutId timeout)
+{
+	Feed *feed = capture_open(job);
+	Pacer *pacer = pacer_create(job);
+	TimestampTz recorded_at = 0;
+
+	for (;;)
+	{
+		history_begin_round();
+		pacer_begin_round(pacer);
+		if (job->timeout > 0)
+			enable_timeout_at(timeout, GetCurrentTimestamp() + job->timeout);
+		capture_catch_up(job, feed);
+		disable_timeout(timeout, false);
+		pacer_end_round(pacer, history_has_secondary_failure());
+
+		if (!TimestampDifferenceExceeds(recorded_at, GetCurrentTimestamp(), PROGRESS_MS) &&
+			pacer_wait(pacer, PROGRESS_MS))
+			continue;
+		record_progress();
+		recorded_at = GetCurrentTimestamp();
+		while (!pacer_wait(pacer, PROGRESS_MS))
+			continue;
+	}
+}
+
+static void
 serve(void)
 {
 	Job *job = begin_run();
+	TimeoutId timeout = RegisterTimeout(USER_TIMEOUT, on_timeout);
 
+	if (shared->task == WORKER_CONTINUOUS)
+		follow(job, timeout);
 	if (job->timeout > 0)
-		enable_timeout_at(RegisterTimeout(USER_TIMEOUT, on_timeout), started_at + job->timeout);
+		enable_timeout_at(timeout, started_at + job->timeout);
 
 	current_run.discards_bookmarks = shared->task == WORKER_DISCARD;
-	if (shared->task != WORKER_RUN)
+	if (shared->task == WORKER_SETTLE || shared->task == WORKER_DISCARD)
 		runner_settle(job);
 	else if (job_is_cdc(job))
 		capture_catch_up(job, capture_open(job));
@@ -172,35 +228,22 @@ fail(ErrorData *error)
 	abandon_run(cancelled ? "cancelled" : "failed", error);
 }
 
-static void
-attach_to_caller(dsm_handle handle)
-{
-	dsm_segment *segment = dsm_attach(handle);
-
-	if (segment == NULL)
-		proc_exit(0); /* the caller has gone */
-	shared = dsm_segment_address(segment);
-	shm_mq_set_sender(worker_queue(shared), MyProc);
-	pq_redirect_to_shm_mq(segment, shm_mq_attach(worker_queue(shared), segment, NULL));
-}
-
 void
 rivet_worker_main(Datum segment_handle)
 {
+	dsm_segment *segment = worker_attach(segment_handle);
 	ErrorData *volatile error = NULL;
 
 	started_at = GetCurrentTimestamp();
-	pqsignal(SIGTERM, die);
-	BackgroundWorkerUnblockSignals();
-	MemoryContextSwitchTo(TopMemoryContext);
-	attach_to_caller(DatumGetUInt32(segment_handle));
+	shared = dsm_segment_address(segment);
+	if (!is_launched())
+		pq_redirect_to_shm_mq(segment, worker_speak(segment));
 	BackgroundWorkerInitializeConnectionByOid(shared->database, shared->owner, 0);
 	before_shmem_exit(on_worker_exit, 0);
 
 	run_context = AllocSetContextCreate(TopMemoryContext, "rivet run", ALLOCSET_DEFAULT_SIZES);
 	MemoryContextSwitchTo(run_context);
-	pin_settings();
-	transaction_pin_setting("application_name", "rivet");
+	worker_pin_settings();
 	SetCurrentStatementStartTimestamp();
 	pgstat_report_activity(STATE_RUNNING,
 						   psprintf("rivet job %s", quote_literal_cstr(shared->job)));

@@ -5,20 +5,27 @@
 #ifndef RIVET_WORKER_H
 #define RIVET_WORKER_H
 
+#include "postmaster/bgworker.h"
 #include "storage/shm_mq.h"
 
 #include "row/row.h"
 
 #define WORKER_TYPE "rivet run"
+#define WORKER_TYPE_INTERVAL "rivet interval run"
+#define WORKER_TYPE_CONTINUOUS "rivet continuous run"
 #define MAX_JOB_NAME_BYTES (NAMEDATALEN - 1)
 #define MAX_RUN_ID_BYTES 127
-#define WORKER_QUEUE_BYTES 16384
 
 typedef enum WorkerTask
 {
 	WORKER_RUN,
 	WORKER_SETTLE,	/* only settle open intents, and leave no history */
 	WORKER_DISCARD, /* the same, for a caller that then deletes or sets the bookmarks */
+
+	/* Started by the launcher. */
+	WORKER_INTERVAL,
+	WORKER_CONTINUOUS,
+	WORKER_SCOUT,
 } WorkerTask;
 
 /* The start of the run's shared memory segment.  A queue of notices and errors follows it. */
@@ -31,16 +38,33 @@ typedef struct WorkerShared
 	char run_id[MAX_RUN_ID_BYTES + 1];
 
 	/* The caller reads these once the worker has left the queue. */
+	bool has_begun;
 	bool succeeded;
 	RunTotals totals;
 	int64 duration; /* microseconds */
 } WorkerShared;
 
-static inline shm_mq *
-worker_queue(WorkerShared *shared)
-{
-	return (shm_mq *) ((char *) shared + MAXALIGN(sizeof(WorkerShared)));
-}
+/* Sorts by time, and is a valid BigQuery label as it stands. */
+extern char *worker_new_run_id(void);
+
+/* For whoever starts a worker.  Registering fails if no slot is free. */
+extern dsm_segment *worker_create_segment(WorkerTask task, Oid database, Oid owner, const char *job,
+										  const char *run_id);
+extern bool worker_register(dsm_segment *segment, BackgroundWorkerHandle **handle);
+extern shm_mq_handle *worker_listen(dsm_segment *segment);
+
+/* For the worker.  Attaching also takes the signals. */
+extern void worker_take_signals(void);
+extern dsm_segment *worker_attach(Datum segment_handle);
+extern shm_mq_handle *worker_speak(dsm_segment *segment);
+
+/* Overrides the settings of the role and the database that rivet depends on. */
+extern void worker_pin_settings(void);
+
+/* Both end early if the latch is set.  The second is for a long-lived worker between transactions.
+ */
+extern void worker_sleep(long milliseconds);
+extern void worker_idle(long milliseconds);
 
 extern PGDLLEXPORT void rivet_worker_main(Datum segment_handle);
 

@@ -21,3 +21,15 @@ run_note_remote_job(const char *id)
 	current_run.remote_jobs = list_append_unique(current_run.remote_jobs, makeString(pstrdup(id)));
 	MemoryContextSwitchTo(caller);
 }
+
+void
+run_pace(int seconds)
+{
+	current_run.min_cycle_ms = Max(current_run.min_cycle_ms, seconds * INT64CONST(1000));
+}
+
+void
+run_pace_shared(int seconds)
+{
+	current_run.min_cycle_ms += seconds * INT64CONST(1000);
+}

@@ -15,6 +15,9 @@ typedef struct CurrentRun
 
 	/* A reset, drop or rivet_set_bookmark() is settling: a commit past knowing may be given up. */
 	bool discards_bookmarks;
+
+	/* What the sinks of a continuous job ask for, from the start of this round to the next. */
+	int64 min_cycle_ms;
 } CurrentRun;
 
 typedef struct RunTotals
@@ -33,5 +36,12 @@ extern RunTotals run_totals;
 
 /* Puts the id of a job that a service ran for us in the run's record, once. */
 extern void run_note_remote_job(const char *id);
+
+/*
+ * For a sink that has a quota or leaves files, when it opens: a continuous job is to come back no
+ * sooner than this.  The second is for a quota that tables share, and adds up over them.
+ */
+extern void run_pace(int seconds);
+extern void run_pace_shared(int seconds);
 
 #endif
