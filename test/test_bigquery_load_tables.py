@@ -46,7 +46,7 @@ def test_bad_definitions_are_refused_without_a_request(db, bigquery):
         ({"max_partitions_per_job": 4001}, "4000"),
         ({"max_file_mb": 0}, "sink.max_file_mb"),
         ({"batch_size": 5}, "batch_size"),
-        ({"mode": "upsert"}, "changes"),
+        ({"mode": "upsert", "method": "insert_all"}, "changes"),
     ]:
         assert words in db.create_job_error("j", {"table": "t"}, sink | keys).text, keys
     assert bigquery.requests == []

@@ -32,6 +32,12 @@ landing_new_job(const BigQueryTable *table, const char *op)
 	};
 }
 
+BigQueryJob
+landing_new_swap(const BigQueryTable *table)
+{
+	return landing_new_job(table, table->merge != NULL ? "merge" : "swap");
+}
+
 char *
 landing_intent(const BigQueryTable *table, const BigQueryJob *job, int64 rows, const char *staging)
 {

@@ -14,6 +14,9 @@
 /* Any job for an ensured table, under a new id.  `op` is its label. */
 extern BigQueryJob landing_new_job(const BigQueryTable *table, const char *op);
 
+/* The one that takes a staging table's rows to the table. */
+extern BigQueryJob landing_new_swap(const BigQueryTable *table);
+
 /* `rows` is -1 if unknown, and `staging` NULL for a load.  The caller may add keys of its own. */
 extern char *landing_intent(const BigQueryTable *table, const BigQueryJob *job, int64 rows,
 							const char *staging);

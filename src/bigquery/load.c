@@ -10,6 +10,7 @@
 #include "bigquery/load.h"
 #include "bigquery/load_commit.h"
 #include "bigquery/load_uris.h"
+#include "bigquery/merge.h"
 #include "bigquery/schema.h"
 #include "bigquery/storage.h"
 #include "bigquery/swap.h"
@@ -129,6 +130,8 @@ load_write(Sink *sink, const Row *row)
 {
 	LoadSink *self = (LoadSink *) sink;
 
+	if (self->table->merge != NULL && (row = merge_stage_row(self->table->merge, row)) == NULL)
+		return;
 	if (unlikely(self->file_bytes >= self->max_file_bytes) && self->storage != NULL)
 	{
 		end_file(self);
@@ -159,8 +162,9 @@ load_sink_prepare(Sink *sink)
 	else if (load->rows > 0)
 		end_file(self);
 	bigquery_table_ensure(self->table);
-	if (sink->mode == MODE_REPLACE)
-		bigquery_swap_remember_target(self->table, sink);
+	bigquery_swap_remember_target(self->table, sink);
+	if (self->table->merge != NULL)
+		load->replaces = merge_truncates(self->table->merge);
 	if (load->rows == 0 && !load->replaces)
 		return NULL;
 
@@ -207,8 +211,7 @@ load_open(Sink *sink, RowSchema *schema)
 					   .context = CurrentMemoryContext};
 	run_pace(ROUND_SECONDS);
 	bigquery_table_open(table, sink, schema);
-	if (sink->mode == MODE_REPLACE)
-		bigquery_swap_check_target(table, sink);
+	bigquery_swap_check_target(table, sink);
 
 	if (sink->uris == NIL)
 		self->prefix = storage_staging_uri(table->server, landing_litter_prefix(sink));
@@ -228,7 +231,8 @@ load_open(Sink *sink, RowSchema *schema)
 
 static const SinkOps load_ops = {
 	.name = "BigQuery's \"load\" method",
-	.modes = MODE_BIT(MODE_REPLACE) | MODE_BIT(MODE_CHANGES) | MODE_BIT(MODE_APPEND),
+	.modes = MODE_BIT(MODE_REPLACE) | MODE_BIT(MODE_UPSERT) | MODE_BIT(MODE_CHANGES) |
+			 MODE_BIT(MODE_APPEND),
 	.keyed_mode = MODE_CHANGES,
 	.loads_uris = true,
 	.check_type = bigquery_check_type,

@@ -23,9 +23,10 @@ static void
 choose_route(Load *load, bool fits_one_job)
 {
 	bigquery_table_ensure(load->table);
-	if (load->replaces || !fits_one_job)
+	if (load->replaces || load->table->merge != NULL || !fits_one_job)
 		load->staging = bigquery_staging_id();
-	load->job = landing_new_job(load->table, load->staging != NULL ? "swap" : "load");
+	load->job = load->staging != NULL ? landing_new_swap(load->table)
+									  : landing_new_job(load->table, "load");
 }
 
 /* An upload names its table at the start, so rows that may yet prove too wide are staged. */

@@ -48,7 +48,7 @@ load_format_choose(const RowPlan *plan, bool has_bucket)
 static json_t *
 loaded_fields(const BigQueryTable *table)
 {
-	const json_t *all = json_object_get(json_object_get(table->resource, "schema"), "fields");
+	const json_t *all = bigquery_table_sent_fields(table);
 	json_t *by_name = net_json_own(json_pack("{}"));
 	json_t *fields = net_json_own(json_array());
 	ListCell *cell;

@@ -9,6 +9,7 @@
 
 #include "base/text.h"
 #include "bigquery/job.h"
+#include "bigquery/merge.h"
 #include "bigquery/swap.h"
 #include "row/state.h"
 
@@ -29,7 +30,8 @@ creator_labels(const BigQueryTable *table, const Sink *sink)
 
 /*
  * A first run can fail after it has created the table and before its memo is stored.  The table is
- * then still empty, and its label tells whose it is.
+ * then still empty, and its label tells whose it is.  A cdc job adopts any empty table, since it
+ * could not work with one that it may fill only once.
  */
 static bool
 is_own_table(const BigQueryTable *table, const Sink *sink)
@@ -40,16 +42,26 @@ is_own_table(const BigQueryTable *table, const Sink *sink)
 	if (table->is_new || (created != NULL && text_equal(created, table->creation_time)))
 		return true;
 	return !table->has_rows &&
-		   json_equal(json_object_get(labels, CREATOR_LABEL),
-					  json_object_get(creator_labels(table, sink), CREATOR_LABEL));
+		   (sink->has_deletes ||
+			json_equal(json_object_get(labels, CREATOR_LABEL),
+					   json_object_get(creator_labels(table, sink), CREATOR_LABEL)));
+}
+
+static bool
+may_own_rows(const Sink *sink)
+{
+	return sink->mode == MODE_REPLACE || sink->mode == MODE_UPSERT;
 }
 
 void
 bigquery_swap_check_target(BigQueryTable *table, const Sink *sink)
 {
+	if (!may_own_rows(sink))
+		return;
 	if (table->is_new)
 		json_object_set(table->resource, "labels", creator_labels(table, sink));
-	if (is_own_table(table, sink))
+	if (is_own_table(table, sink) ||
+		(sink->mode == MODE_UPSERT && (!sink->has_deletes || sink->resuming)))
 		return;
 	if (table->has_rows)
 		sink_check_may_empty(sink);
@@ -60,7 +72,7 @@ bigquery_swap_check_target(BigQueryTable *table, const Sink *sink)
 void
 bigquery_swap_remember_target(const BigQueryTable *table, Sink *sink)
 {
-	if (is_own_table(table, sink))
+	if (may_own_rows(sink) && is_own_table(table, sink))
 		sink->memo = state_put(sink->memo, MEMO_CREATED, table->creation_time);
 }
 
@@ -86,21 +98,35 @@ bigquery_swap_check_count(const BigQueryTable *table, int64 sent, int64 landed)
 											  "The table's rows are as they were."));
 }
 
+static char *
+select_sql(const BigQueryTable *table, const char *staging)
+{
+	return psprintf("SELECT * FROM %s AS s", bigquery_table_sql(table, staging));
+}
+
+/* Only a merge may be without a condition. */
+static char *
+statement_for(const BigQueryTable *table, const char *staging, const char *condition)
+{
+	if (table->merge != NULL)
+		return merge_sql(table->merge, staging, condition);
+	return psprintf("INSERT INTO %s %s WHERE %s", bigquery_table_sql(table, table->id),
+					select_sql(table, staging), condition);
+}
+
 /* Each statement is a job of its own to BigQuery's limit, and each partition is written once. */
 static json_t *
-transaction_job(const BigQueryTable *table, const char *select, bool replace, List *conditions)
+transaction_job(const BigQueryTable *table, const char *staging, bool replace, List *conditions)
 {
-	const char *target = bigquery_table_sql(table, table->id);
 	StringInfoData sql;
 	ListCell *cell;
 
 	initStringInfo(&sql);
 	appendStringInfoString(&sql, "BEGIN TRANSACTION;\n");
 	if (replace)
-		appendStringInfo(&sql, "TRUNCATE TABLE %s;\n", target);
+		appendStringInfo(&sql, "TRUNCATE TABLE %s;\n", bigquery_table_sql(table, table->id));
 	foreach(cell, conditions)
-		appendStringInfo(&sql, "INSERT INTO %s %s WHERE %s;\n", target, select,
-						 (char *) lfirst(cell));
+		appendStringInfo(&sql, "%s;\n", statement_for(table, staging, lfirst(cell)));
 	appendStringInfoString(&sql, "COMMIT TRANSACTION;");
 
 	if (sql.len > MAX_STATEMENT_BYTES)
@@ -115,14 +141,16 @@ json_t *
 bigquery_swap_job(const BigQueryTable *table, const char *staging, bool replace,
 				  const Partitions *partitions)
 {
-	const char *select = psprintf("SELECT * FROM %s AS s", bigquery_table_sql(table, staging));
 	List *conditions = partitions_split(partitions);
 	json_t *configuration;
 
 	if (conditions != NIL)
-		return transaction_job(table, select, replace, conditions);
+		return transaction_job(table, staging, replace, conditions);
+	if (table->merge != NULL)
+		return replace ? transaction_job(table, staging, true, list_make1(NULL))
+					   : bigquery_job_statement(merge_sql(table->merge, staging, NULL));
 
-	configuration = bigquery_job_statement(select);
+	configuration = bigquery_job_statement(select_sql(table, staging));
 	json_object_update(json_object_get(configuration, "query"),
 					   bigquery_table_destination(
 						   table, table->id, replace ? "WRITE_TRUNCATE_DATA" : "WRITE_APPEND"));

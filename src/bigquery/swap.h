@@ -7,10 +7,10 @@
 
 #include "bigquery/partitions.h"
 
-/* For open() in MODE_REPLACE: refuses a target whose rows are not this job's to replace. */
+/* For open(): refuses a target whose rows the run would remove, if they are not this job's. */
 extern void bigquery_swap_check_target(BigQueryTable *table, const Sink *sink);
 
-/* For prepare() in MODE_REPLACE, after bigquery_table_ensure(): notes that this job created it. */
+/* For prepare(), after bigquery_table_ensure(): notes that the rows are this job's. */
 extern void bigquery_swap_remember_target(const BigQueryTable *table, Sink *sink);
 
 /* The error for rows that went missing in BigQuery.  `detail` says what became of the others. */
@@ -21,8 +21,8 @@ extern ErrorData *bigquery_count_failure(const char *target, int64 sent, int64 l
 extern void bigquery_swap_check_count(const BigQueryTable *table, int64 sent, int64 landed);
 
 /*
- * The configuration of one job that adds the staged rows to the table, or puts them in place of its
- * own.  The table keeps its schema and policies.  `partitions` may be NULL.
+ * The configuration of one job that adds or merges the staged rows into the table, or puts them in
+ * place of its own.  The table keeps its schema and policies.  `partitions` may be NULL.
  */
 extern json_t *bigquery_swap_job(const BigQueryTable *table, const char *staging, bool replace,
 								 const Partitions *partitions);

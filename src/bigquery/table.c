@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "bigquery/alter.h"
 #include "bigquery/job.h"
+#include "bigquery/merge.h"
 #include "bigquery/names.h"
 #include "bigquery/schema.h"
 #include "bigquery/view.h"
@@ -127,6 +128,12 @@ bigquery_table_create(const BigQueryTable *table, const json_t *resource, const 
 	return bigquery_succeeded(reply);
 }
 
+static json_t *
+fields_of(const BigQueryTable *table)
+{
+	return json_object_get(json_object_get(table->resource, "schema"), "fields");
+}
+
 /* Reads the table's resource.  Returns its columns, or NULL if there is no such table. */
 static LogicalType *
 fetch_columns(BigQueryTable *table)
@@ -143,8 +150,7 @@ fetch_columns(BigQueryTable *table)
 				errmsg("\"%s\" is not a table that takes rows", table->name),
 				errdetail("Its type in BigQuery is %s.", remote_cstring(kind)),
 				errhint("Choose another \"table_id\"."));
-	return bigquery_fields_from_json(
-		json_object_get(json_object_get(table->resource, "schema"), "fields"));
+	return bigquery_fields_from_json(fields_of(table));
 }
 
 static void
@@ -169,7 +175,7 @@ plan_creation(BigQueryTable *table)
 	table->resource = net_json_own(
 		json_pack("{s:O, s:{s:O}}", "tableReference", bigquery_table_reference(table, table->id),
 				  "schema", "fields", bigquery_fields_to_json(table->plan->table)));
-	if (table->sink->mode == MODE_CHANGES)
+	if (table->sink->mode == MODE_CHANGES || table->sink->mode == MODE_UPSERT)
 		bigquery_layout_cluster_on_key(table->plan, table->resource);
 	bigquery_layout_apply(table->layout, table->plan, table->resource);
 }
@@ -196,6 +202,7 @@ bigquery_table_open(BigQueryTable *table, Sink *sink, RowSchema *schema)
 	if (table->is_new)
 		plan_creation(table);
 	table->view = sink->mode == MODE_CHANGES ? bigquery_view_plan(table) : NULL;
+	table->merge = sink->mode == MODE_UPSERT ? merge_begin(table) : NULL;
 }
 
 /* Looks first, since the right to create datasets is often withheld. */
@@ -225,14 +232,14 @@ ensure_dataset(const BigQueryTable *table)
 static void
 create_table(BigQueryTable *table)
 {
+	const json_t *wanted = fields_of(table);
 	const LogicalType *found;
 	bool is_ours;
 
 	ensure_dataset(table);
 	is_ours = bigquery_table_create(table, table->resource, table->name);
 	found = fetch_columns(table);
-	if (found == NULL || (!is_ours && !json_equal(bigquery_fields_to_json(found),
-												  bigquery_fields_to_json(table->plan->table))))
+	if (found == NULL || (!is_ours && !json_equal(bigquery_fields_to_json(found), wanted)))
 		ereport(ERROR, errcode(ERRCODE_DUPLICATE_TABLE),
 				errmsg("BigQuery table \"%s\" was created with other columns during the run",
 					   table->name),
@@ -274,6 +281,13 @@ bigquery_table_location(const BigQueryTable *table)
 	return location != NULL ? remote_cstring(location) : server_option(table->server, "location");
 }
 
+json_t *
+bigquery_table_sent_fields(const BigQueryTable *table)
+{
+	return table->merge != NULL ? merge_staging_fields(table->merge, fields_of(table))
+								: fields_of(table);
+}
+
 const char *
 bigquery_table_partition_field(const BigQueryTable *table)
 {
@@ -298,9 +312,9 @@ bigquery_staging_create(BigQueryTable *table, const char *id)
 	bigquery_table_ensure(table);
 	field = bigquery_table_partition_field(table);
 	resource = net_json_own(json_pack(
-		"{s:O, s:s, s:O, s:O*, s:o*}", "tableReference", bigquery_table_reference(table, id),
+		"{s:O, s:s, s:{s:O}, s:O*, s:o*}", "tableReference", bigquery_table_reference(table, id),
 		"expirationTime", psprintf(INT64_FORMAT "000", time(NULL) + STAGING_SECONDS), "schema",
-		json_object_get(table->resource, "schema"), "encryptionConfiguration",
+		"fields", bigquery_table_sent_fields(table), "encryptionConfiguration",
 		json_object_get(table->resource, "encryptionConfiguration"), "clustering",
 		field != NULL ? json_pack("{s:[s]}", "fields", field) : NULL));
 

@@ -28,8 +28,9 @@ typedef struct BigQueryTable
 	/* From bigquery_table_open(). */
 	const Sink *sink;
 	BigQueryClient *client;
-	const char *path; /* for bigquery_request() */
-	RowPlan *plan;
+	const char *path;	 /* for bigquery_request() */
+	RowPlan *plan;		 /* of the rows that are sent */
+	struct Merge *merge; /* only in MODE_UPSERT */
 
 	/*
 	 * Its REST resource, with "schema", "timePartitioning", "rangePartitioning" and "clustering".
@@ -90,6 +91,9 @@ extern bool bigquery_table_create(const BigQueryTable *table, const json_t *reso
 /* The resource of a table or view in the same dataset, or NULL if there is none. */
 extern json_t *bigquery_table_fetch(const BigQueryTable *table, const char *id);
 
+/* After bigquery_table_ensure(): the "fields" of the table that the rows are sent to. */
+extern json_t *bigquery_table_sent_fields(const BigQueryTable *table);
+
 /* The column that it is partitioned by, in UTF-8, or NULL. */
 extern const char *bigquery_table_partition_field(const BigQueryTable *table);
 
@@ -97,7 +101,7 @@ extern const char *bigquery_table_partition_field(const BigQueryTable *table);
 extern char *bigquery_staging_id(void);
 
 /*
- * Ensures the table, and creates an empty one beside it with the same columns, which expires by
+ * Ensures the table, and creates an empty one beside it with its sent fields, which expires by
  * itself after a week.  That one has no partitions, so no limit on them holds for it.  It is
  * clustered by the table's partition column, so that reading a range of that is cheap.
  */

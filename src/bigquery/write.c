@@ -4,12 +4,13 @@
  *
  * In MODE_REPLACE the stream is a staging table's, and the swap is what the intent names.  That
  * holds for a new table too: streamed rows could outlive its next overwrite, and would reach only
- * the partitions of recent years.
+ * the partitions of recent years.  In MODE_UPSERT the swap is a merge.
  */
 #include "postgres.h"
 
 #include "base/attempt.h"
 #include "bigquery/landing.h"
+#include "bigquery/merge.h"
 #include "bigquery/schema.h"
 #include "bigquery/swap.h"
 #include "bigquery/write.h"
@@ -32,7 +33,7 @@ typedef struct WriteSink
 	int64 rows;
 	bool is_prepared;
 
-	/* In MODE_REPLACE. */
+	/* In MODE_REPLACE and MODE_UPSERT. */
 	const char *staging;
 	Partitions *partitions; /* or NULL */
 	BigQueryJob swap;
@@ -77,9 +78,9 @@ write_open(Sink *sink, RowSchema *schema)
 	if (sink->mode == MODE_UPSERT)
 		run_pace(MERGE_SECONDS);
 	bigquery_table_open(table, sink, schema);
-	if (sink->mode == MODE_REPLACE)
+	bigquery_swap_check_target(table, sink);
+	if (sink->mode == MODE_REPLACE || sink->mode == MODE_UPSERT)
 	{
-		bigquery_swap_check_target(table, sink);
 		self->staging = psprintf("%s%s", staging_prefix(sink), bigquery_job_new_id());
 		self->partitions = partitions_create(table, self->max_partitions);
 	}
@@ -93,6 +94,8 @@ write_row(Sink *sink, const Row *row)
 {
 	WriteSink *self = (WriteSink *) sink;
 
+	if (self->table->merge != NULL && (row = merge_stage_row(self->table->merge, row)) == NULL)
+		return;
 	if (self->partitions != NULL)
 		partitions_note(self->partitions, row);
 	appender_write(self->appender, row);
@@ -101,14 +104,17 @@ write_row(Sink *sink, const Row *row)
 static char *
 prepare_swap(WriteSink *self)
 {
+	const Merge *merge = self->table->merge;
+	bool replaces = merge == NULL || merge_truncates(merge);
+
 	bigquery_swap_remember_target(self->table, &self->sink);
-	if (self->rows == 0 && self->table->is_new)
+	if (self->rows == 0 && (self->table->is_new || !replaces))
 		return NULL;
 	if (self->rows == 0)
 		create_staging_table(self);
-	self->swap = landing_new_job(self->table, "swap");
+	self->swap = landing_new_swap(self->table);
 	self->swap_configuration =
-		bigquery_swap_job(self->table, self->staging, true, self->partitions);
+		bigquery_swap_job(self->table, self->staging, replaces, self->partitions);
 	return landing_intent(self->table, &self->swap, self->rows, self->staging);
 }
 
@@ -174,7 +180,8 @@ write_sink_commit(Sink *sink, const char *intent, ErrorData **failure)
 
 static const SinkOps write_ops = {
 	.name = "BigQuery's \"write\" method",
-	.modes = MODE_BIT(MODE_REPLACE) | MODE_BIT(MODE_CHANGES) | MODE_BIT(MODE_APPEND),
+	.modes = MODE_BIT(MODE_REPLACE) | MODE_BIT(MODE_UPSERT) | MODE_BIT(MODE_CHANGES) |
+			 MODE_BIT(MODE_APPEND),
 	.keyed_mode = MODE_CHANGES,
 	.check_type = bigquery_check_type,
 	.open = write_open,

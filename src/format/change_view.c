@@ -56,6 +56,22 @@ sql_quote_name(const SqlDialect *dialect, const char *name)
 	return quoted->data;
 }
 
+char *
+sql_column(const SqlDialect *dialect, const char *alias, const LogicalType *field)
+{
+	return psprintf("%s.%s", alias, sql_quote_name(dialect, field->name));
+}
+
+char *
+sql_key_form(const SqlDialect *dialect, const LogicalType *field, const char *value)
+{
+	const char *before = dialect->key_forms[field->kind].before;
+
+	if (before == NULL)
+		return pstrdup(value);
+	return psprintf("%s%s%s", before, value, dialect->key_forms[field->kind].after);
+}
+
 const char *
 sql_type(const SqlDialect *dialect, const TypeSystem *system, const LogicalType *type)
 {
@@ -126,7 +142,7 @@ cast_of(const ChangeView *view, const LogicalType *field)
 static char *
 column_sql(const ChangeView *view, const char *alias, const LogicalType *field, const char *cast)
 {
-	char *value = psprintf("%s.%s", alias, sql_quote_name(view->dialect, field->name));
+	char *value = sql_column(view->dialect, alias, field);
 
 	return cast != NULL ? psprintf("CAST(%s AS %s)", value, cast) : value;
 }
@@ -169,14 +185,11 @@ key_list(const ChangeView *view)
 	{
 		const LogicalType *field = field_of(view, schema->keys[i]);
 		const char *value = column_sql(view, "__log", field, cast_of(view, field));
-		const char *before = view->dialect->key_forms[field->kind].before;
 
-		appendStringInfoString(list, i > 0 ? ", " : "");
-		if (before != NULL)
-			appendStringInfo(list, "%s%s%s, %s IS NULL", before, value,
-							 view->dialect->key_forms[field->kind].after, value);
-		else
-			appendStringInfoString(list, value);
+		appendStringInfo(list, "%s%s", i > 0 ? ", " : "",
+						 sql_key_form(view->dialect, field, value));
+		if (view->dialect->key_forms[field->kind].before != NULL)
+			appendStringInfo(list, ", %s IS NULL", value);
 	}
 	return list->data;
 }
@@ -204,22 +217,27 @@ rows_in_force(const ChangeView *view)
 }
 
 char *
+change_view_latest_sql(const ChangeView *view, const char *where)
+{
+	return psprintf("  SELECT __log." OP ", %s\n"
+					"  FROM %s AS __log\n"
+					"%s\n"
+					"  QUALIFY ROW_NUMBER() OVER (PARTITION BY %s\n"
+					"    ORDER BY __log." POS " DESC, __log." SEQ " DESC) = 1",
+					column_list(view, "__log", false), view->log, where, key_list(view));
+}
+
+char *
 change_view_sql(const ChangeView *view)
 {
-	return psprintf(
-		"%s %s%s\n"
-		"FROM (\n"
-		"  SELECT __log." OP ", %s\n"
-		"  FROM %s AS __log\n"
-		"%s\n"
-		"  QUALIFY ROW_NUMBER() OVER (PARTITION BY %s\n"
-		"    ORDER BY __log." POS " DESC, __log." SEQ " DESC) = 1\n"
-		") AS __latest%s",
-		view->dialect->drops_leading_comment ? psprintf(INNER_OPENING, view->version) : OPENING,
-		column_list(view, "__latest", true),
-		view->marks_deletes ? ", __latest." OP " = 'delete' AS " IS_DELETED_NAME : "",
-		column_list(view, "__log", false), view->log, rows_in_force(view), key_list(view),
-		view->marks_deletes ? "" : "\nWHERE __latest." OP " <> 'delete'");
+	return psprintf("%s %s%s\n"
+					"FROM (\n%s\n) AS __latest%s",
+					view->dialect->drops_leading_comment ? psprintf(INNER_OPENING, view->version)
+														 : OPENING,
+					column_list(view, "__latest", true),
+					view->marks_deletes ? ", __latest." OP " = 'delete' AS " IS_DELETED_NAME : "",
+					change_view_latest_sql(view, rows_in_force(view)),
+					view->marks_deletes ? "" : "\nWHERE __latest." OP " <> 'delete'");
 }
 
 /* The signature must open the query, so that a view which embeds ours is not taken for it. */

@@ -47,6 +47,12 @@ extern const SqlDialect sql_dialect_databricks;
 
 extern char *sql_quote_name(const SqlDialect *dialect, const char *name);
 
+/* "alias.`name`" */
+extern char *sql_column(const SqlDialect *dialect, const char *alias, const LogicalType *field);
+
+/* The field's `value` in its dialect's key_forms, if it has one there. */
+extern char *sql_key_form(const SqlDialect *dialect, const LogicalType *field, const char *value);
+
 /* A type as DDL writes it, with a struct's fields. */
 extern const char *sql_type(const SqlDialect *dialect, const TypeSystem *system,
 							const LogicalType *type);
@@ -58,6 +64,9 @@ extern bool change_view_marks_deletes(Config *config);
 extern void change_view_check_deletes(bool marks_deletes, const Sink *sink);
 
 extern char *change_view_sql(const ChangeView *view);
+
+/* Its inner query: each key's latest row, with __op, among those of "__log" that `where` keeps. */
+extern char *change_view_latest_sql(const ChangeView *view, const char *where);
 
 /*
  * For something that has the view's name, with the query `found_sql` or with none: refuses it

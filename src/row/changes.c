@@ -27,7 +27,7 @@ refuse_reserved_name(const RowSchema *log, const RowColumn *column)
 	{
 		if (pg_strcasecmp(column->target_name, log->columns[i].name) == 0)
 			ereport(ERROR, errcode(ERRCODE_DUPLICATE_COLUMN),
-					errmsg("column \"%s\" has a name that mode \"changes\" uses itself",
+					errmsg("column \"%s\" has a name that the log of changes uses itself",
 						   column->target_name),
 					errhint("Give it another \"name\" in the sink's \"columns\"."));
 	}

@@ -18,6 +18,7 @@ typedef struct Evolver
 	const TypeSystem *system;
 	Drift *drift;
 	List *alterations;
+	List *dropped;
 } Evolver;
 
 /* A column or an attribute of the source. */
@@ -306,7 +307,11 @@ evolve_struct(Evolver *evolver, List *members, LogicalType *type, const Place *p
 		LogicalType *field = list_nth(type->members, i);
 		Place place = enter(evolver, parent, field);
 
-		if (!is_filled[i] && drift_was_dropped(evolver->drift, place.path) && !field->has_default)
+		if (is_filled[i] || !drift_was_dropped(evolver->drift, place.path))
+			continue;
+		if (parent->fields == NIL)
+			evolver->dropped = lappend(evolver->dropped, field);
+		if (!field->has_default)
 			relax(evolver, field, &place);
 	}
 }
@@ -354,6 +359,7 @@ evolve_plan(Sink *sink, RowSchema *schema, const LogicalType *existing, const Ty
 	drift_end(evolver.drift, false);
 
 	plan = row_plan(schema, table, system, target);
+	plan->dropped = evolver.dropped;
 	if (sink->mode == MODE_CHANGES)
 		relax_log(&evolver, plan);
 	*alterations = evolver.alterations;

@@ -12,6 +12,7 @@ typedef struct RowPlan
 	const RowSchema *schema;
 	const LogicalType *table; /* the existing one, or the one to create */
 	List *columns;			  /* of ValuePlan, in the schema's order */
+	List *dropped;			  /* from evolve_plan(): the table's columns that the source once had */
 } RowPlan;
 
 /*

@@ -83,3 +83,22 @@ def test_statements_and_views(service, client):
     view.view_query = "SELECT * FROM `d.u` AS x WHERE TRUE QUALIFY ROW_NUMBER() OVER (PARTITION BY x.n ORDER BY id) = 1"
     client.create_table(view)
     assert service.query("SELECT * FROM d.v") == [ROW]
+
+
+def test_merge(service, client):
+    def merge(source, on="t.id = s.id"):
+        clauses = """WHEN MATCHED AND s.v IS NULL THEN DELETE WHEN MATCHED THEN UPDATE SET v = s.v
+                     WHEN NOT MATCHED THEN INSERT (id, v) VALUES (s.id, s.v)"""
+        return client.query(f"MERGE d.m t USING ({source}) s ON {on} {clauses}").result(job_retry=None)
+
+    table = service.create_table("d", "m", {"id": "REQUIRED INT64", "v": "STRING"})
+    table.rows = [{"id": 1, "v": "a"}, {"id": 2, "v": "b"}]
+    assert merge("SELECT 1 id, 'A' v UNION ALL SELECT 2, NULL UNION ALL SELECT 3, 'c'").num_dml_affected_rows == 3
+    for arguments, words in [
+        (["SELECT 1 id, 'x' v UNION ALL SELECT 1, 'y'"], "at most one source row"),
+        (["SELECT 1 id, 'x' v UNION ALL SELECT NULL, 'y'"], "cannot be null"),
+        (["SELECT 1 id, 'x' v", "t.id = s.id OR t.id IS NULL"], "without an equality"),
+    ]:
+        with pytest.raises(exceptions.BadRequest, match=words):
+            merge(*arguments)
+    assert sorted(table.column("v")) == ["A", "c"]

@@ -1,7 +1,7 @@
 """Runs GoogleSQL: sqlglot parses it, and DuckDB evaluates each SELECT.
 
-Besides SELECT it knows transactions, TRUNCATE TABLE, DELETE ... WHERE TRUE, INSERT ... SELECT, ASSERT, LOAD DATA and
-ALTER COLUMN ... SET DATA TYPE.
+Besides SELECT it knows transactions, TRUNCATE TABLE, DELETE ... WHERE TRUE, INSERT ... SELECT, MERGE, ASSERT,
+LOAD DATA and ALTER COLUMN ... SET DATA TYPE.
 """
 
 import copy
@@ -17,7 +17,7 @@ from sqlglot import exp
 
 from ..engine import Engine, Row
 from ..faults import Fail
-from . import writes
+from . import merge, writes
 from .api import require
 from .files import ParquetReader
 from .schema import Field, normalize_fields
@@ -75,6 +75,13 @@ def _parse(sql: str) -> Any:
     return sqlglot.parse_one(sql, "bigquery")
 
 
+def _quote_nulls(tree: Any) -> Any:
+    """TO_JSON_STRING(NULL) is 'null', where DuckDB's function gives NULL."""
+    for call in reversed(list(tree.find_all(exp.JSONFormat))):
+        call.replace(exp.func("COALESCE", call.copy(), exp.Literal.string("null")))
+    return tree
+
+
 def _field_of(column: Any) -> Field:
     kind, mode = column.args["kind"], "REQUIRED" if column.find(exp.NotNullColumnConstraint) else "NULLABLE"
     if kind.is_type("array"):
@@ -101,6 +108,7 @@ class _Script:
             (r"(BEGIN|COMMIT) TRANSACTION", self._transaction),
             (rf"(?:TRUNCATE TABLE\s+({_TABLE})|DELETE FROM\s+({_TABLE})\s+WHERE TRUE)", self._empty),
             (rf"INSERT\s+(?:INTO\s+)?({_TABLE})\s*(\(\s*{_NAME}(?:\s*,\s*{_NAME})*\s*\))?\s*(SELECT.*)", self._insert),
+            (r"(MERGE\s.*)", self._merge),
             (r"ASSERT\s+(.*)\s+AS\s+['\"](.*)['\"]", self._assert),
             (rf"LOAD DATA\s+(INTO|OVERWRITE)\s+({_TABLE})\s*(\(.*\))\s*FROM FILES\s*\((.*)\)", self._load),
             (rf"ALTER TABLE\s+({_TABLE})\s+(ALTER COLUMN.*)", self._alter),
@@ -134,6 +142,17 @@ class _Script:
         require(len(names) == len(result.columns), "Inserted row has wrong column count.")
         writes.write(table, [dict(zip(names, row.values(), strict=True)) for row in result.rows], "WRITE_APPEND")
         return Result(statement_type="INSERT", changed_rows=len(result.rows))
+
+    def _merge(self, sql: str) -> Result:
+        tree = _parse(sql)
+        table = self._table(tree.this)
+
+        def relation(name: Any) -> Any:
+            numbers = {merge.ROW_NUMBER: (pyarrow.int64(), list(range(len(table.rows))))}
+            return self._relation(name) | numbers if self._table(name) is table else self._relation(name)
+
+        changed = merge.run(tree, table, lambda query: Engine(relation).select(_quote_nulls(query))[1])
+        return Result(statement_type="MERGE", changed_rows=changed)
 
     def _assert(self, condition: str, message: str) -> Result:
         if self._select(f"SELECT {condition} AS holds").rows != [{"holds": True}]:

@@ -55,6 +55,17 @@ def partitions(table: Table, rows: list[Row]) -> set[object]:
     return set(map(partition, values))
 
 
+def count_partitions(table: Table, changed: list[Row], outcome: list[Row]) -> None:
+    """Charges a job for the partitions of the `changed` rows, unless it or the table would have too many."""
+    touched = partitions(table, changed)
+    require(
+        len(touched) <= MAX_PARTITIONS_PER_JOB,
+        f"Too many partitions produced by query, allowed {MAX_PARTITIONS_PER_JOB}, query produces {len(touched)}",
+    )
+    require(len(partitions(table, outcome)) <= MAX_PARTITIONS, "Too many partitions in the table.")
+    table.partition_changes += max(len(touched), 1)
+
+
 def check_schemas_match(table: Table, fields: list[Field]) -> None:
     """A job's schema may leave out columns that can be NULL, but not change or add any."""
 
@@ -93,16 +104,10 @@ def write(table: Table, rows: list[Row], disposition: str, fields: list[Field] |
     new_fields = fields if fields and disposition == "WRITE_TRUNCATE" else table.fields
     rows = [shape(new_fields, row) for row in rows]
     kept = table.rows if disposition == "WRITE_APPEND" else []
-    touched = partitions(table, rows)
-    require(
-        len(touched) <= MAX_PARTITIONS_PER_JOB,
-        f"Too many partitions produced by query, allowed {MAX_PARTITIONS_PER_JOB}, query produces {len(touched)}",
-    )
-    require(len(touched | partitions(table, kept)) <= MAX_PARTITIONS, "Too many partitions in the table.")
+    count_partitions(table, rows, kept + rows)
 
     if disposition == "WRITE_TRUNCATE":
         table.replace_schema(new_fields)
         table.resource.pop("tableConstraints", None)
         table.row_access_policies = []
     table.rows = kept + rows
-    table.partition_changes += max(len(touched), 1)
