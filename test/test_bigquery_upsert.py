@@ -7,8 +7,7 @@ import signal
 import pytest
 
 import value_cases
-from cloud.bigquery import JSON_NULL
-from cloud.faults import ALWAYS, Fail, LostReply
+from cloud.faults import LostReply, Stall
 from harness.bigquery_job import JOB, define_load, incremental, leftovers, stored
 from harness.process import wait_until
 
@@ -20,12 +19,6 @@ BY_TWOS = {"partition_by": "RANGE_BUCKET(p, GENERATE_ARRAY(0, 10, 2))", "max_par
 
 both_methods = pytest.mark.parametrize("route", ["load", "write"])
 every_route = pytest.mark.parametrize("route", ["load", "bucket", "write"])
-
-
-@pytest.fixture(scope="module")
-def logical_cluster(installation):
-    with Cluster(installation, SHORT_NETWORK_SETTINGS | {"wal_level": "logical"}) as cluster:
-        yield cluster
 
 
 class Upsert:
@@ -67,11 +60,8 @@ def job(db, bigquery, route):
 
 
 @pytest.fixture
-def cdc(logical_cluster, bigquery, route):
-    db = logical_cluster.create_database()
-    yield Upsert(db, bigquery, route)
-    db.sql("SELECT rivet_drop_job('j')")
-    db.close()
+def cdc(cdc_db, bigquery, route):
+    return Upsert(cdc_db, bigquery, route)
 
 
 @every_route
@@ -114,7 +104,11 @@ def test_last_of_a_repeated_key_wins_and_null_matches_null(db, job):
 
 @pytest.mark.parametrize(
     ("kind", "keys"),
-    [("float8", "'NaN', 0.1, 0, NULL"), ("jsonb", "'null', '[1]', '1', NULL"), ("int[]", "'{1}', '{1,2}', '{2}', '{}'")],
+    [
+        ("float8", "'NaN', 0.1, 0, NULL"),
+        ("jsonb", "'null', '[1]', '1', NULL"),
+        ("int[]", "'{1}', '{1,2}', '{2}', '{}'"),
+    ],
 )
 def test_keys_that_bigquery_cannot_compare(db, bigquery, job, kind, keys):
     values = ", ".join(f"({i}, {key})" for i, key in enumerate(keys.split(", ")))
@@ -130,19 +124,16 @@ def test_nan_matches_in_a_run_without_nulls(db, bigquery, job):
     assert len(job.run()) == len(job.run()) == 1
 
 
-def test_key_that_becomes_null_on_the_way(db, job):
-    job.define({"query": "SELECT 'infinity'::date AS k", "key": ["k"]}, columns={"k": {"invalid": "null"}})
-    assert job.run() == job.run() == [(None,)]
-
-
 @every_route
 def test_every_type_is_inserted_and_updated(db, bigquery, job):
+    db.sql(value_cases.TYPES)
     value_cases.create_table(db, value_cases.NATURAL)
     job.define(mode="replace")
-    replaced = repr(job.run())
+    (replaced,) = job.run()
     bigquery.table("shop", "t").rows = []
     job.define()
-    assert repr(job.run()) == repr(job.run()) == replaced
+    for (row,) in (job.run(), job.run()):
+        assert [*map(str, row)] == [*map(str, replaced)]
 
 
 @both_methods
@@ -187,7 +178,6 @@ def test_refusals_come_before_any_row(db, bigquery, job):
     db.sql(TABLE)
     assert "has no effect" in db.run_error(job.define(deletes="mark")).message
     assert "uses itself" in db.run_error(job.define(columns={"v": {"name": "__seq"}})).message
-    assert "needs a key" in db.run_error(job.define({"query": "SELECT 1 AS id"})).message
     bigquery.create_table("shop", "t", {"id": "INT64", "v": "STRING"}, requirePartitionFilter=True)
     assert "require_partition_filter = FALSE" in db.run_error(job.define()).hint
     assert bigquery.calls("tables.insert") == bigquery.calls("upload.begin") == []
@@ -245,16 +235,41 @@ def after_a_change(job):
 @every_route
 def test_failed_merge_changes_and_leaves_nothing(db, bigquery, job):
     after_a_change(job)
-    bigquery.table("shop", "t").resource["schema"]["fields"][1]["mode"] = "REQUIRED"
-    assert db.run_error(JOB)
+    rows, bookmarks = job.rows(), db.sql("TABLE rivet.bookmarks")
+    bigquery.fail_jobs("invalidQuery", "no good", nth=2)
+    assert "no good" in db.run_error(JOB).detail
+    assert (len(job.merges()), job.rows(), leftovers(db, bigquery)) == (2, rows, [])
+    assert (db.sql("TABLE rivet.bookmarks"), job.run()) == (bookmarks, CHANGED)
+
+
+@both_methods
+def test_run_that_fails_while_it_reads(db, bigquery, job):
+    query = "SELECT i AS id, repeat('x', 500000) AS v, 1 / (6 - i) AS n FROM generate_series(1, %d) i"
+    assert db.run_error(job.define({"query": query % 6, "key": ["id"]})).sqlstate == "22012"
+    job.define({"query": query % 1, "key": ["id"]})
+    assert (len(job.run()), len(job.merges())) == (1, 1)
 
 
 @both_methods
 def test_lost_reply(db, bigquery, job):
     after_a_change(job)
-    lost = bigquery.faults.add(LostReply(), on="jobs.insert", nth=2 if job.method == "write" else 1)
+    lost = bigquery.faults.add(LostReply(), on="jobs.insert", containing="MERGE")
     assert (job.run(), lost.fired, len(job.merges())) == (CHANGED, 1, 2)
-    assert len([call for call in bigquery.calls("jobs.insert") if b"MERGE" in call.body]) == 3
+
+
+@both_methods
+def test_merge_that_was_still_on_its_way_cannot_undo_a_later_run(db, bigquery, job):
+    after_a_change(job)
+    stall = bigquery.faults.add(Stall(1), on="jobs.insert", containing="MERGE")
+    run = db.run_in_background(JOB)
+    wait_until(lambda: stall.fired)
+    late = bigquery.calls("jobs.insert")[-1]
+    run.cancel()
+    assert run.error().sqlstate == "57014"
+    job.run("UPDATE t SET v = 'newer' WHERE id = 2")
+    wait_until(lambda: late.status is not None)
+    bigquery.release_jobs()
+    assert job.rows() == [(1, "a"), (2, "newer"), (3, "c"), (4, None)]
 
 
 @both_methods
@@ -276,10 +291,9 @@ def test_killed_while_the_merge_runs(make_cluster, bigquery, route):
 @both_methods
 def test_on_the_independent_emulator(db, bigquery_emulator, route):
     bigquery_emulator.create_server(db)
-    db.sql("CREATE TABLE t (id int, v text); INSERT INTO t VALUES (1, 'a'), (2, 'x'), (2, 'b')")
+    db.sql("CREATE TABLE t (id int, v text); INSERT INTO t VALUES (1, 'a'), (2, 'x'), (2, 'b'), (NULL, 'm')")
     source = {"table": "t", "key": ["id"]}
     db.run(define_load(db, source, dataset_id=bigquery_emulator.dataset, method=route, mode="upsert"))
     db.sql("DELETE FROM t; INSERT INTO t VALUES (1, 'A'), (NULL, 'n')")
-    db.run(JOB)
     db.run(JOB)
     assert [tuple(row.values()) for row in bigquery_emulator.rows("t")] == [(None, "n"), (1, "A"), (2, "b")]

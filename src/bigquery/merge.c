@@ -86,9 +86,7 @@ merge_begin(BigQueryTable *table)
 	merge->staged.values = palloc0(sizeof(Datum) * log->ncolumns);
 	merge->staged.isnull = palloc0(sizeof(bool) * log->ncolumns);
 	merge->staged.isnull[CHANGES_POS] = true;
-	merge->has_null = palloc(sizeof(bool) * log->nkeys);
-	for (int i = 0; i < log->nkeys; i++)
-		merge->has_null[i] = log->columns[log->keys[i]].null_if_invalid;
+	merge->has_null = palloc0(sizeof(bool) * log->nkeys);
 	return merge;
 }
 

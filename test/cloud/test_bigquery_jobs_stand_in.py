@@ -89,7 +89,9 @@ def test_merge(service, client):
     def merge(source, on="t.id = s.id"):
         clauses = """WHEN MATCHED AND s.v IS NULL THEN DELETE WHEN MATCHED THEN UPDATE SET v = s.v
                      WHEN NOT MATCHED THEN INSERT (id, v) VALUES (s.id, s.v)"""
-        return client.query(f"MERGE d.m t USING ({source}) s ON {on} {clauses}").result(job_retry=None)
+        job = client.query(f"MERGE d.m t USING ({source}) s ON {on} {clauses}")
+        job.result(job_retry=None)
+        return job
 
     table = service.create_table("d", "m", {"id": "REQUIRED INT64", "v": "STRING"})
     table.rows = [{"id": 1, "v": "a"}, {"id": 2, "v": "b"}]

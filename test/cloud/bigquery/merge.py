@@ -39,7 +39,11 @@ def _values(table: Table, pairs: list[tuple[Any, Any]]) -> dict[str, Any]:
     for column, value in pairs:
         field = _field(table, column.name)
         require(field["name"] not in values, f"Column {column.name} is assigned more than once.")
-        values[field["name"]] = _default(field) if value.sql("bigquery").upper() == "DEFAULT" else value
+        values[field["name"]] = (
+            _default(field)
+            if value.name.upper() == "DEFAULT" and not value.is_string and not value.text("table")
+            else value
+        )
     return values
 
 
