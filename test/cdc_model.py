@@ -172,6 +172,8 @@ class Session:
             shuffled = self.random.sample(self.layout("t"), len(self.layout("t")))
             self.execute(f"CREATE TABLE {leaf} ({', '.join(shuffled)}, PRIMARY KEY (id))")
         if self.db.value("SELECT to_regclass(%s) IS NOT NULL", [leaf]) and self.layout(leaf) == self.layout("t"):
+            self.insert(leaf)
+            self.execute(f"DELETE FROM {leaf} WHERE id / {PARTITION_KEYS} <> {low // PARTITION_KEYS}")
             self.insert(leaf, range(low, low + PARTITION_KEYS))
             self.execute(f"ALTER TABLE t ATTACH PARTITION {leaf} {bounds}")
 

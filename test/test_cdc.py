@@ -136,7 +136,7 @@ A, B, C = (1, "a"), (101, "b"), (201, "c")
         (
             "ALTER TABLE t DETACH PARTITION p1; DELETE FROM p1; ALTER TABLE t ATTACH PARTITION p1 DEFAULT",
             [B],
-            False,
+            True,
         ),
     ],
 )

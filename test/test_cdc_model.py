@@ -1,6 +1,7 @@
 """Whatever happens to a table between and during runs, each sink's current state comes to equal it.
 
-RIVET_SEEDS=100-199 runs other seeds. A failure's output lists every statement.
+RIVET_SEEDS=100-199 runs other seeds, and RIVET_SINKS=postgres,parquet is quicker at it.
+A failure's output lists every statement.
 """
 
 import os
@@ -68,8 +69,8 @@ class Model:
         self.sinks = sinks
 
         # Zerobus refuses to widen an integer.
-        if seed % 4 == 3:
-            del sinks["zerobus"]
+        if seed % 3 == 2:
+            sinks.pop("zerobus", None)
         self.source = Source(db, self.random, partitioned=seed % 2 == 1, widens_integers="zerobus" not in sinks)
         names = self.random.sample(list(sinks), len(sinks))
         split = self.random.randint(1, len(names) - 1)
@@ -142,4 +143,6 @@ class Model:
 
 @pytest.mark.parametrize("seed", range(int(FIRST), int(LAST or FIRST) + 1))
 def test_every_sink_equals_the_table(cdc_db, bigquery, zerobus, seed):
-    Model(cdc_db, seed, make_sinks(cdc_db, bigquery, zerobus)).play()
+    sinks = make_sinks(cdc_db, bigquery, zerobus)
+    chosen = os.environ.get("RIVET_SINKS", ",".join(sinks)).split(",")
+    Model(cdc_db, seed, {name: sinks[name] for name in chosen}).play()

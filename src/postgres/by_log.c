@@ -109,6 +109,18 @@ by_log_check(const Selection *selection)
 	return leaves;
 }
 
+/* The same words mean something else once a column or a function in them has been replaced. */
+static char *
+condition_digest(const Selection *selection)
+{
+	Expr *condition = replay_condition(selection);
+
+	if (condition == NULL)
+		return NULL;
+	return TextDatumGetCString(
+		DirectFunctionCall1(md5_text, CStringGetTextDatum(nodeToString(condition))));
+}
+
 static bool
 is_pending(const LogRead *read, Commit commit)
 {
@@ -117,9 +129,10 @@ is_pending(const LogRead *read, Commit commit)
 }
 
 static const char *
-leaf_problem(const LogRead *read, const Leaf *leaf, const Leaf *saved, const Visibility *seen,
-			 bool truncated)
+leaf_problem(const LogRead *read, const Leaf *leaf, const Leaf *saved, const Visibility *seen)
 {
+	bool truncated = list_member_oid(read->captured->truncated_files, leaf->filenode);
+
 	/* A partition that still has its first file, and only new rows, has them all in the WAL. */
 	if (saved == NULL)
 		return leaf->filenode != leaf->relid || leaves_has_old_row(leaf, seen, read->snapshot)
@@ -139,16 +152,14 @@ storage_problem(const LogRead *read, const Visibility *seen)
 {
 	Leaves *saved = leaves_load(state_get(read->from.state, "leaves"));
 	const char *problem = NULL;
-	bool truncated = false;
 	ListCell *cell;
 
 	foreach(cell, read->captured->upheavals)
 	{
 		const Upheaval *upheaval = lfirst(cell);
 
-		if (is_pending(read, upheaval->commit) && upheaval->reason != NULL)
+		if (is_pending(read, upheaval->commit))
 			return upheaval->reason;
-		truncated |= is_pending(read, upheaval->commit);
 	}
 	if (!leaves_include(read->leaves, saved) ||
 		!leaves_include(read->leaves, read->captured->leaves))
@@ -158,7 +169,7 @@ storage_problem(const LogRead *read, const Visibility *seen)
 	{
 		const Leaf *leaf = &read->leaves->items[i];
 
-		problem = leaf_problem(read, leaf, leaves_find(saved, leaf->relid), seen, truncated);
+		problem = leaf_problem(read, leaf, leaves_find(saved, leaf->relid), seen);
 	}
 	return problem;
 }
@@ -193,8 +204,8 @@ reason_to_copy(LogRead *read)
 		atooid(state_get(state, "table")) != read->selection->relid ||
 		read->captured->relid != read->selection->relid)
 		return "It has been restored, or created anew.";
-	if (!text_equal(state_get(state, "where"), read->selection->spec->where))
-		return "The job's \"where\" has changed.";
+	if (!text_equal(state_get(state, "where"), condition_digest(read->selection)))
+		return "The job's \"where\", or what it refers to, has changed.";
 	if (!text_equal(state_get(state, "key"), key_text(read->captured)))
 		return "Its key has changed.";
 	problem = storage_problem(read, seen);
@@ -282,7 +293,7 @@ copy_table(const LogRead *read, ReadRequest *request)
 
 	state = state_put(state, "copied", visibility_save(read->snapshot));
 	state = state_put(state, "table", psprintf("%u", selection->relid));
-	state = state_put(state, "where", selection->spec->where);
+	state = state_put(state, "where", condition_digest(selection));
 	state = state_put(state, "key", key_text(read->captured));
 	state = read_begin_copy(request, state);
 	scan_execute(selection_sql(selection, selection_columns(selection), NULL), read->snapshot,

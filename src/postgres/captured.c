@@ -114,12 +114,21 @@ captured_add_upheaval(Captured *captured, Commit commit, const char *reason)
 	Upheaval *upheaval;
 
 	/* A rewrite is reported for each of its rows. */
-	if (last != NULL && last->commit.lsn == commit.lsn && last->reason != NULL)
+	if (last != NULL && last->commit.lsn == commit.lsn)
 		return;
 	caller = MemoryContextSwitchTo(captured->context);
 	upheaval = palloc(sizeof(Upheaval));
 	*upheaval = (Upheaval){commit, reason};
 	captured->upheavals = lappend(captured->upheavals, upheaval);
+	MemoryContextSwitchTo(caller);
+}
+
+void
+captured_add_truncated_file(Captured *captured, Oid filenode)
+{
+	MemoryContext caller = MemoryContextSwitchTo(captured->context);
+
+	captured->truncated_files = lappend_oid(captured->truncated_files, filenode);
 	MemoryContextSwitchTo(caller);
 }
 

@@ -32,11 +32,11 @@ typedef struct Change
 	HeapTupleHeader after;	/* values that did not change may be pointers into the TOAST table */
 } Change;
 
-/* A transaction that gave the heaps new files, or that changed rows without saying how. */
+/* A transaction that changed rows without saying how. */
 typedef struct Upheaval
 {
 	Commit commit;
-	const char *reason; /* why the table must be copied; NULL for a TRUNCATE of all of it */
+	const char *reason; /* why the table must be copied */
 } Upheaval;
 
 typedef struct Captured
@@ -50,6 +50,7 @@ typedef struct Captured
 	XLogRecPtr start;
 	XLogRecPtr end;
 	List *upheavals;
+	List *truncated_files; /* the filenodes that TRUNCATE has given the leaves */
 
 	/* Private. */
 	MemoryContext context;
@@ -67,6 +68,7 @@ extern Captured *captured_create(Oid relid, const RowSchema *schema, Leaves *lea
 extern int64 captured_add(Captured *captured, Commit commit, RowOp op, Oid leaf, HeapTuple before,
 						  HeapTuple after);
 extern void captured_add_upheaval(Captured *captured, Commit commit, const char *reason);
+extern void captured_add_truncated_file(Captured *captured, Oid filenode);
 
 /* A change lasts until the next is read.  captured_next() returns NULL at the end. */
 extern void captured_rewind(Captured *captured);

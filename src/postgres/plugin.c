@@ -9,7 +9,10 @@
 #include "access/detoast.h"
 #include "access/htup_details.h"
 #include "access/sysattr.h"
+#include "catalog/pg_inherits.h"
 #include "replication/logical.h"
+#include "utils/inval.h"
+#include "utils/lsyscache.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"
@@ -20,10 +23,14 @@
 typedef struct LeafEntry
 {
 	Oid leaf;
-	List *tables; /* a job may list both a partition and its root */
+	List *tables;	/* a job may list both a partition and its root */
+	uint64 checked; /* the generation in which it was last found to be part of them all */
 } LeafEntry;
 
 static Intake *intake;
+
+/* Goes up whenever any table's definition may have changed. */
+static uint64 generation;
 
 extern PGDLLEXPORT void _PG_output_plugin_init(OutputPluginCallbacks *callbacks);
 
@@ -52,6 +59,7 @@ plugin_create_intake(List *tables)
 				hash_search(created->by_leaf, &table->leaves->items[i].relid, HASH_ENTER, &found);
 
 			entry->tables = lappend(found ? entry->tables : NIL, table);
+			entry->checked = 0;
 		}
 	}
 	return created;
@@ -64,12 +72,23 @@ plugin_use_intake(Intake *new_intake)
 }
 
 static void
+on_invalidation(Datum argument, Oid relid)
+{
+	generation++;
+}
+
+static void
 on_startup(LogicalDecodingContext *context, OutputPluginOptions *options, bool is_init)
 {
 	if (intake == NULL)
 		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 				errmsg("the output plugin \"rivet\" works only inside a job's run"),
 				errhint("Use rivet_run() on a job with \"cdc\" replication."));
+	if (generation == 0)
+	{
+		generation = 1;
+		CacheRegisterRelcacheCallback(on_invalidation, (Datum) 0);
+	}
 	options->output_type = OUTPUT_PLUGIN_BINARY_OUTPUT;
 	options->receive_rewrites = true;
 }
@@ -142,6 +161,25 @@ identity_covers_key(Relation relation, Captured *table)
 	return true;
 }
 
+/* What happened to a partition before it was attached did not happen to its table. */
+static void
+check_membership(LeafEntry *entry, Commit commit)
+{
+	ListCell *cell;
+
+	entry->checked = generation;
+	foreach(cell, entry->tables)
+	{
+		Captured *table = lfirst(cell);
+
+		if (table->relid == entry->leaf ||
+			typeInheritsFrom(get_rel_type_id(entry->leaf), get_rel_type_id(table->relid)))
+			continue;
+		captured_add_upheaval(table, commit, "A partition with rows has been attached.");
+		entry->checked = 0;
+	}
+}
+
 static void
 capture(List *tables, Commit commit, Relation relation, ReorderBufferChange *change)
 {
@@ -172,13 +210,16 @@ on_change(LogicalDecodingContext *context, ReorderBufferTXN *transaction, Relati
 {
 	Oid leaf = OidIsValid(relation->rd_rel->relrewrite) ? relation->rd_rel->relrewrite
 														: RelationGetRelid(relation);
-	const LeafEntry *entry = hash_search(intake->by_leaf, &leaf, HASH_FIND, NULL);
+	Commit commit = {transaction->final_lsn, transaction->xid};
+	LeafEntry *entry = hash_search(intake->by_leaf, &leaf, HASH_FIND, NULL);
 	MemoryContext caller;
 
 	if (entry == NULL)
 		return;
 	caller = MemoryContextSwitchTo(intake->scratch);
-	capture(entry->tables, (Commit){transaction->final_lsn, transaction->xid}, relation, change);
+	if (entry->checked != generation)
+		check_membership(entry, commit);
+	capture(entry->tables, commit, relation, change);
 	MemoryContextSwitchTo(caller);
 	MemoryContextReset(intake->scratch);
 }
@@ -196,12 +237,16 @@ on_truncate(LogicalDecodingContext *context, ReorderBufferTXN *transaction, int 
 		int emptied = 0;
 
 		for (int i = 0; i < nrelations; i++)
-			emptied += leaves_find(table->leaves, RelationGetRelid(relations[i])) != NULL;
+		{
+			if (leaves_find(table->leaves, RelationGetRelid(relations[i])) == NULL)
+				continue;
+			captured_add_truncated_file(table, relations[i]->rd_rel->relfilenode);
+			emptied++;
+		}
 		if (emptied == 0)
 			continue;
-		captured_add_upheaval(
-			table, commit,
-			emptied < table->leaves->count ? "Some of its partitions were truncated." : NULL);
+		if (emptied < table->leaves->count)
+			captured_add_upheaval(table, commit, "Some of its partitions were truncated.");
 		intake->bytes += captured_add(table, commit, ROW_TRUNCATE, InvalidOid, NULL, NULL);
 	}
 }

@@ -8,6 +8,7 @@
 #include "postgres.h"
 
 #include "access/attmap.h"
+#include "access/genam.h"
 #include "access/htup_details.h"
 #include "access/relation.h"
 #include "access/sysattr.h"
@@ -18,6 +19,7 @@
 #include "utils/builtins.h"
 #include "utils/datum.h"
 #include "utils/lsyscache.h"
+#include "utils/memutils.h"
 #include "utils/rel.h"
 #include "utils/typcache.h"
 
@@ -31,6 +33,7 @@ typedef struct LeafLayout
 	AttrMap *from_leaf; /* NULL if it is the root's own */
 	Datum *values;
 	bool *isnull;
+	bool key_is_deferrable;
 } LeafLayout;
 
 struct Replay
@@ -44,10 +47,11 @@ struct Replay
 	int *places; /* of each selected column in the root */
 	ExprState *condition;
 	ExprContext *evaluation;
+	MemoryContext scratch; /* for one change, which may be two rows */
 
-	/* The places, among those that we read, whose values can be in the TOAST table. */
-	List *toastable;
-	SPIPlanPtr lookup; /* of those, by key; NULL until one is needed */
+	List *read;		   /* the places that are selected, or in the condition */
+	List *toastable;   /* those of them whose values can be in the TOAST table */
+	SPIPlanPtr lookup; /* of `read`, by key; NULL until one is needed */
 
 	Oid leaf; /* of the last change */
 	LeafLayout *layout;
@@ -100,6 +104,7 @@ plan_columns(Replay *replay, Expr *condition)
 	{
 		int place = member + FirstLowInvalidHeapAttributeNumber - 1;
 
+		replay->read = lappend_int(replay->read, place);
 		if (TupleDescAttr(replay->root, place)->attlen == -1)
 			replay->toastable = lappend_int(replay->toastable, place);
 	}
@@ -128,7 +133,10 @@ replay_begin(const Selection *selection, Snapshot snapshot, ReadRequest *request
 	replay->after = MakeSingleTupleTableSlot(replay->root, &TTSOpsVirtual);
 	replay->condition = ExecInitQual(make_ands_implicit(condition), NULL);
 	replay->evaluation = CreateStandaloneExprContext();
-	replay->evaluation->ecxt_scantuple = ExecStoreVirtualTuple(replay->after);
+	replay->scratch =
+		AllocSetContextCreate(replay->context, "rivet lookup", ALLOCSET_DEFAULT_SIZES);
+	ExecStoreVirtualTuple(replay->before);
+	ExecStoreVirtualTuple(replay->after);
 	replay->row.values = palloc0(sizeof(Datum) * selection->schema->ncolumns);
 	replay->row.isnull = palloc0(sizeof(bool) * selection->schema->ncolumns);
 
@@ -142,6 +150,26 @@ replay_end(Replay *replay)
 {
 	SPI_finish();
 	FreeExprContext(replay->evaluation, true);
+}
+
+static bool
+has_deferrable_key(const RowSchema *schema, Oid leaf)
+{
+	Relation table = relation_open(leaf, NoLock);
+	bool found = false;
+	ListCell *cell;
+
+	foreach(cell, RelationGetIndexList(table))
+	{
+		Relation index = index_open(lfirst_oid(cell), AccessShareLock);
+
+		for (int i = 0; !index->rd_index->indimmediate && i < schema->nkeys; i++)
+			found |= index->rd_index->indkey.values[0] ==
+					 get_attnum(leaf, schema->columns[schema->keys[i]].name);
+		index_close(index, AccessShareLock);
+	}
+	relation_close(table, NoLock);
+	return found;
 }
 
 static LeafLayout *
@@ -160,6 +188,7 @@ layout_of(Replay *replay, Oid leaf)
 	layout->from_leaf = compat_attribute_map(layout->desc, replay->root);
 	layout->values = palloc(sizeof(Datum) * layout->desc->natts);
 	layout->isnull = palloc(sizeof(bool) * layout->desc->natts);
+	layout->key_is_deferrable = has_deferrable_key(replay->selection->schema, leaf);
 	replay->leaves = lappend_oid(replay->leaves, leaf);
 	replay->layouts = lappend(replay->layouts, layout);
 	return layout;
@@ -200,7 +229,7 @@ prepare_lookup(const Replay *replay)
 	ListCell *cell;
 
 	initStringInfo(&sql);
-	foreach(cell, replay->toastable)
+	foreach(cell, replay->read)
 		appendStringInfo(
 			&sql, "%s %s", sql.len == 0 ? "SELECT" : ",",
 			quote_identifier(NameStr(TupleDescAttr(replay->root, lfirst_int(cell))->attname)));
@@ -224,45 +253,52 @@ is_unlogged_value(const TupleTableSlot *slot, int place)
 	return !slot->tts_isnull[place] && VARATT_IS_EXTERNAL(DatumGetPointer(slot->tts_values[place]));
 }
 
-/* Returns false if the row has since gone, in which case a later change says so. */
+/*
+ * Fills in the slot's unlogged values, or all, from the row that has its key now.  Returns false if
+ * there is none.
+ */
 static bool
-look_up_unlogged_values(Replay *replay)
+look_up(Replay *replay, TupleTableSlot *slot, bool all)
 {
-	TupleTableSlot *after = replay->after;
 	int nkeys = replay->selection->schema->nkeys;
-	Datum *keys = MemoryContextAlloc(replay->request->row_context, sizeof(Datum) * nkeys);
-	char *nulls = MemoryContextAlloc(replay->request->row_context, nkeys);
+	Datum *keys = MemoryContextAlloc(replay->scratch, sizeof(Datum) * nkeys);
+	char *nulls = MemoryContextAlloc(replay->scratch, nkeys);
 	ListCell *cell;
 
 	for (int i = 0; i < nkeys; i++)
 	{
-		keys[i] = after->tts_values[key_place(replay, i)];
-		nulls[i] = after->tts_isnull[key_place(replay, i)] ? 'n' : ' ';
+		keys[i] = slot->tts_values[key_place(replay, i)];
+		nulls[i] = slot->tts_isnull[key_place(replay, i)] ? 'n' : ' ';
 	}
 	if (replay->lookup == NULL)
 		replay->lookup = prepare_lookup(replay);
 	SPI_execute_snapshot(replay->lookup, keys, nulls, replay->snapshot, InvalidSnapshot, true,
 						 false, 1);
 
-	MemoryContextSwitchTo(replay->request->row_context);
-	foreach(cell, SPI_processed > 0 ? replay->toastable : NIL)
+	MemoryContextSwitchTo(replay->scratch);
+	foreach(cell, SPI_processed > 0 ? replay->read : NIL)
 	{
 		int place = lfirst_int(cell);
+		Form_pg_attribute column = TupleDescAttr(replay->root, place);
 		Datum value;
 
-		if (!is_unlogged_value(after, place))
+		if (!all && !(column->attlen == -1 && is_unlogged_value(slot, place)))
 			continue;
 		value = SPI_getbinval(SPI_tuptable->vals[0], SPI_tuptable->tupdesc,
-							  foreach_current_index(cell) + 1, &after->tts_isnull[place]);
-		after->tts_values[place] =
-			after->tts_isnull[place] ? (Datum) 0 : datumCopy(value, false, -1);
+							  foreach_current_index(cell) + 1, &slot->tts_isnull[place]);
+		slot->tts_values[place] = slot->tts_isnull[place]
+									  ? (Datum) 0
+									  : datumCopy(value, column->attbyval, column->attlen);
 	}
 	SPI_freetuptable(SPI_tuptable);
 	MemoryContextSwitchTo(replay->context);
 	return SPI_processed > 0;
 }
 
-/* The WAL leaves out a large value that an update did not touch, unless it is in the identity. */
+/*
+ * The WAL leaves out a large value that an update did not touch, unless it is in the identity.
+ * Returns false if the row has since gone, in which case a later change says so.
+ */
 static bool
 complete_row(Replay *replay, bool has_before)
 {
@@ -280,7 +316,7 @@ complete_row(Replay *replay, bool has_before)
 		else
 			incomplete = true;
 	}
-	return !incomplete || look_up_unlogged_values(replay);
+	return !incomplete || look_up(replay, replay->after, false);
 }
 
 static bool
@@ -312,7 +348,7 @@ emit(Replay *replay, const Change *change, RowOp op, const TupleTableSlot *slot)
 	row->op = op;
 	row->is_marker = op == ROW_DELETE || op == ROW_TRUNCATE;
 	row->position = change->commit.lsn;
-	row->seq = 2 * change->ordinal - (op == ROW_DELETE);
+	row->seq = 2 * change->ordinal - (slot == replay->before);
 	row->number++;
 	for (int i = 0; i < schema->ncolumns; i++)
 	{
@@ -324,21 +360,37 @@ emit(Replay *replay, const Change *change, RowOp op, const TupleTableSlot *slot)
 	replay->request->emit(replay->request, row);
 }
 
+static bool
+matches(Replay *replay, TupleTableSlot *slot)
+{
+	replay->evaluation->ecxt_scantuple = slot;
+	return ExecQualAndReset(replay->condition, replay->evaluation);
+}
+
+/* Under a deferrable constraint, another row may have taken the key before this one left it. */
+static void
+give_up_key(Replay *replay, const Change *change)
+{
+	bool is_taken = replay->layout->key_is_deferrable && look_up(replay, replay->before, true) &&
+					matches(replay, replay->before);
+
+	emit(replay, change, is_taken ? ROW_UPDATE : ROW_DELETE, replay->before);
+}
+
 static void
 replay_new_version(Replay *replay, const Change *change)
 {
-	bool is_new = change->op == ROW_INSERT;
+	bool has_moved = change->before != NULL && key_has_changed(replay);
+	bool is_new = change->op == ROW_INSERT || has_moved;
+	bool is_whole = change->op == ROW_INSERT || complete_row(replay, change->before != NULL);
 
-	if (change->before != NULL && key_has_changed(replay))
-	{
-		emit(replay, change, ROW_DELETE, replay->before);
-		is_new = true;
-	}
-	if (change->op == ROW_UPDATE && !complete_row(replay, change->before != NULL))
+	if (has_moved)
+		give_up_key(replay, change);
+	if (!is_whole)
 		return;
 
 	/* The old version may have matched, and the WAL does not say. */
-	if (ExecQualAndReset(replay->condition, replay->evaluation))
+	if (matches(replay, replay->after))
 		emit(replay, change, is_new ? ROW_INSERT : ROW_UPDATE, replay->after);
 	else if (!is_new)
 		emit(replay, change, ROW_DELETE, replay->after);
@@ -360,10 +412,11 @@ replay_change(Replay *replay, const Change *change)
 	if (change->before != NULL)
 		unpack(replay->layout, change->before, replay->before);
 	if (change->op == ROW_DELETE)
-		emit(replay, change, ROW_DELETE, replay->before);
+		give_up_key(replay, change);
 	else
 	{
 		unpack(replay->layout, change->after, replay->after);
 		replay_new_version(replay, change);
 	}
+	MemoryContextReset(replay->scratch);
 }
