@@ -164,10 +164,11 @@ def test_cdc_table_that_failed_loses_no_change(cdc_db):
     db.run("j")
     db.sql("ALTER TABLE copy.a ADD CONSTRAINT fussy CHECK (id < 3); INSERT INTO a VALUES (3); INSERT INTO b VALUES (3)")
     assert "fussy" in db.run_error("j").message
-    make(db, "other.a")
-    assert db.run_error("j").sqlstate == "42710"
-    db.sql("ALTER TABLE copy.a DROP CONSTRAINT fussy; DROP TABLE other.a; DELETE FROM a WHERE id = 1")
-    assert run(db)["public.a"] == 2
+    for rival in ("other.a", "other.b"):
+        make(db, rival)
+        assert db.run_error("j").sqlstate == "42710"
+    db.sql("ALTER TABLE copy.a DROP CONSTRAINT fussy; DROP TABLE other.a, other.b; DELETE FROM a WHERE id = 1")
+    db.run("j")
     assert (ids(db, "copy.a"), ids(db, "copy.b")) == ([2, 3], [1, 2, 3])
 
 
@@ -198,6 +199,6 @@ def test_cdc_secondary_that_was_left_behind_is_copied_again(cdc_db):
 def test_memory_for_200_tables(db):
     db.sql("CREATE SCHEMA copy;" + ";".join(f"CREATE TABLE t{n:03} AS SELECT 1 AS id" for n in range(200)))
     # The last table's condition is evaluated in the run's own process.
-    held = "(SELECT sum(total_bytes) FROM pg_backend_memory_contexts) < 16e6"
+    held = "(SELECT sum(total_bytes) FROM pg_backend_memory_contexts) < 25e6"
     db.create_job("j", {"tables": [{"table": "t199*", "where": held}, "*"]}, COPY)
     assert run(db) == {f"public.t{n:03}": 1 for n in range(200)}

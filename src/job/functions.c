@@ -193,8 +193,9 @@ rivet_reset(PG_FUNCTION_ARGS)
 	char *table = optional_text(fcinfo, 1);
 
 	/* Resetting a whole job must work even if its definition no longer does. */
-	bookmark_delete(
-		job->name, table != NULL ? ((JobTable *) linitial(chosen_tables(job, table)))->name : NULL);
+	if (table != NULL)
+		job_define(job);
+	bookmark_delete(job->name, table != NULL ? tables_find(job, table)->name : NULL);
 	if (!bookmark_exists(job))
 		systems_release_feed(job->name);
 	PG_RETURN_VOID();
