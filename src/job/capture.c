@@ -8,6 +8,7 @@
 
 #include "job/capture.h"
 #include "job/delivery.h"
+#include "job/history.h"
 #include "job/runner.h"
 #include "job/transaction.h"
 
@@ -65,13 +66,7 @@ take_in_and_deliver(void *argument)
 	ListCell *cell;
 
 	foreach(cell, round->tables)
-	{
-		JobTable *table = lfirst(cell);
-
-		if (table->error != NULL)
-			ReThrowError(table->error);
-		sources = lappend(sources, table->source);
-	}
+		sources = lappend(sources, ((JobTable *) lfirst(cell))->source);
 	foreach(cell, primary_routes(round->tables))
 		delivery_settle_earlier(lfirst(cell));
 
@@ -85,12 +80,31 @@ take_in_and_deliver(void *argument)
 	runner_run_tables(round->tables);
 }
 
+/* Such a table shows no bookmarks, so the stream would be confirmed past what it still needs. */
+static void
+refuse_undefined(List *tables)
+{
+	ListCell *cell;
+
+	foreach(cell, tables)
+	{
+		const JobTable *table = lfirst(cell);
+
+		if (table->error == NULL)
+			continue;
+		history_note_table_failure(table->name, table->error);
+		ReThrowError(table->error);
+	}
+}
+
 static bool
 run_round(Job *job, Feed *feed)
 {
 	Round round = {job, feed, runner_list_tables(job)};
-	ErrorData *error = transaction_try(take_in_and_deliver, &round);
+	ErrorData *error;
 
+	refuse_undefined(round.tables);
+	error = transaction_try(take_in_and_deliver, &round);
 	if (feed->ops->confirm != NULL)
 	{
 		transaction_begin();
