@@ -226,7 +226,7 @@ def test_parquet_gets_no_file_for_each_commit(shop):
     assert dataset.ids() == [1, 2]
 
 
-def test_zerobus_gets_each_change(empty, zerobus):
+def test_zerobus_gets_each_change_on_the_same_tokens(empty, zerobus):
     zerobus_job.connect(empty, zerobus, rows=1)
     empty.create_job("j", CDC, zerobus_job.sink(mode=None), CONTINUOUS)
     wait_until(lambda: empty.bookmark("j"))
@@ -234,3 +234,4 @@ def test_zerobus_gets_each_change(empty, zerobus):
         zerobus_job.add_rows(empty, 1)
         wait_until(lambda count=count: zerobus_job.current(zerobus) == zerobus_job.upto(count))
     assert statuses(empty) == ["running"]
+    assert len(zerobus.workspace.tokens) == 2

@@ -7,6 +7,8 @@
  */
 #include "postgres.h"
 
+#include <time.h>
+
 #include "access/transam.h"
 #include "access/xact.h"
 #include "access/xlog.h"
@@ -24,7 +26,7 @@
 /* From the start of one round to that of the next. */
 #define MIN_CYCLE_MS 50
 
-/* Commits in other tables take a fifth of our time at most, unless changes would wait too long. */
+/* Commits in other tables cost a fifth of a CPU at most, unless changes would wait too long. */
 #define EMPTY_REST_FACTOR 4
 #define MAX_EMPTY_REST_MS 5000
 
@@ -41,6 +43,7 @@ struct Pacer
 
 	/* As the last round began. */
 	int64 began_at;
+	clock_t cpu;
 	int64 rows;
 	uint64 transactions;
 	XLogRecPtr wal_end;
@@ -90,6 +93,7 @@ void
 pacer_begin_round(Pacer *pacer)
 {
 	pacer->began_at = loop_now();
+	pacer->cpu = clock();
 	pacer->rows = run_totals.rows_read;
 	pacer->transactions = foreign_transactions();
 	pacer->wal_end = GetXLogInsertRecPtr();
@@ -100,13 +104,14 @@ void
 pacer_end_round(Pacer *pacer, bool must_repeat)
 {
 	int64 now = loop_now();
+	int64 cpu_ms = (clock() - pacer->cpu) / (CLOCKS_PER_SEC / 1000);
 	int64 rest = 0;
 	int64 cycle = Max(current_run.min_cycle_ms, pacer->is_remote ? REMOTE_POLL_MS : MIN_CYCLE_MS);
 
 	if (must_repeat)
 		rest = REPEAT_REST_MS;
 	else if (run_totals.rows_read == pacer->rows)
-		rest = Min(EMPTY_REST_FACTOR * (now - pacer->began_at), MAX_EMPTY_REST_MS);
+		rest = Min(EMPTY_REST_FACTOR * cpu_ms, MAX_EMPTY_REST_MS);
 	pacer->rests_until = Max(now + rest, pacer->began_at + cycle);
 	pacer->must_repeat = must_repeat;
 }

@@ -296,5 +296,5 @@ google_auth_tokens(Server *server)
 {
 	if (auth_kind(server_mapping_options(server)) == AUTH_NONE)
 		return NULL;
-	return token_source_create(fetch_token, server);
+	return token_source_create(server, "", fetch_token, server);
 }

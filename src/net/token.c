@@ -12,26 +12,59 @@
 /* A second renewal covers an issuer that hands out a cached token about to expire. */
 #define MAX_RENEWALS 2
 
-struct TokenSource
+/* Lasts as long as the process. */
+typedef struct HeldToken
 {
-	TokenFetch fetch;
-	void *arg;
-	MemoryContext context;
-	MemoryContext token_context; /* holds the headers; NULL if there is no token */
+	const char *key;
+	MemoryContext context; /* holds the value and the headers; NULL if there is no token */
+	const char *value;
 	List *headers;
 	uint64 serial;
 	int64 renew_at;
 	int64 expires_at;
+} HeldToken;
+
+struct TokenSource
+{
+	TokenFetch fetch;
+	void *arg;
+	HeldToken *held;
 };
 
-TokenSource *
-token_source_create(TokenFetch fetch, void *arg)
-{
-	TokenSource *source = palloc0(sizeof(TokenSource));
+static List *held_tokens;
 
-	source->fetch = fetch;
-	source->arg = arg;
-	source->context = CurrentMemoryContext;
+static HeldToken *
+held_token(const char *key)
+{
+	MemoryContext caller;
+	HeldToken *held;
+	ListCell *cell;
+
+	foreach(cell, held_tokens)
+	{
+		if (strcmp(((HeldToken *) lfirst(cell))->key, key) == 0)
+			return lfirst(cell);
+	}
+	caller = MemoryContextSwitchTo(TopMemoryContext);
+	held = palloc0(sizeof(HeldToken));
+	held->key = pstrdup(key);
+	held_tokens = lappend(held_tokens, held);
+	MemoryContextSwitchTo(caller);
+	return held;
+}
+
+TokenSource *
+token_source_create(const Server *server, const char *scope, TokenFetch fetch, void *arg)
+{
+	TokenSource *source = palloc(sizeof(TokenSource));
+	const char *options = nodeToString(list_make2(server->options, server_mapping_options(server)));
+
+	*source =
+		(TokenSource){fetch, arg, held_token(psprintf("%u %s %s", server->oid, options, scope))};
+
+	/* Only the latest secrets are kept out of messages. */
+	if (source->held->value != NULL)
+		remote_hide(source->held->value);
 	return source;
 }
 
@@ -47,38 +80,40 @@ copy_headers(List *headers)
 }
 
 static void
-keep(TokenSource *source, const Token *token, int64 asked_at)
+keep(HeldToken *held, const Token *token, int64 asked_at)
 {
 	char *header = endpoint_header("authorization", psprintf("Bearer %s", token->value));
 	MemoryContext context =
-		AllocSetContextCreate(source->context, "rivet token", ALLOCSET_SMALL_SIZES);
+		AllocSetContextCreate(TopMemoryContext, "rivet token", ALLOCSET_SMALL_SIZES);
 	MemoryContext caller = MemoryContextSwitchTo(context);
 
 	remote_hide(token->value);
-	source->headers = lappend(copy_headers(token->headers), pstrdup(header));
+	held->value = pstrdup(token->value);
+	held->headers = lappend(copy_headers(token->headers), pstrdup(header));
 	MemoryContextSwitchTo(caller);
 
-	if (source->token_context != NULL)
-		MemoryContextDelete(source->token_context);
-	source->token_context = context;
-	source->serial++;
-	source->expires_at = asked_at + token->lifetime;
-	source->renew_at = source->expires_at - Min(RENEWAL_MARGIN, token->lifetime / 2);
+	if (held->context != NULL)
+		MemoryContextDelete(held->context);
+	held->context = context;
+	held->serial++;
+	held->expires_at = asked_at + token->lifetime;
+	held->renew_at = held->expires_at - Min(RENEWAL_MARGIN, token->lifetime / 2);
 }
 
 static void
 renew(TokenSource *source)
 {
+	HeldToken *held = source->held;
 	MemoryContext scratch =
 		AllocSetContextCreate(CurrentMemoryContext, "rivet token fetch", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext caller = MemoryContextSwitchTo(scratch);
 	int64 asked_at = loop_now();
 	Token token = {0};
 
-	if (source->fetch(source->arg, asked_at < source->expires_at, &token))
-		keep(source, &token, asked_at);
+	if (source->fetch(source->arg, asked_at < held->expires_at, &token))
+		keep(held, &token, asked_at);
 	else
-		source->renew_at = (loop_now() + source->expires_at) / 2;
+		held->renew_at = (loop_now() + held->expires_at) / 2;
 	MemoryContextSwitchTo(caller);
 	MemoryContextDelete(scratch);
 }
@@ -90,10 +125,10 @@ token_headers(TokenSource *source, const Endpoint *endpoint, uint64 *serial)
 	if (source == NULL)
 		return NIL;
 	endpoint_require_private(endpoint);
-	if (loop_now() >= source->renew_at)
+	if (loop_now() >= source->held->renew_at)
 		renew(source);
-	*serial = source->serial;
-	return copy_headers(source->headers);
+	*serial = source->held->serial;
+	return copy_headers(source->held->headers);
 }
 
 bool
@@ -104,7 +139,7 @@ token_refused(TokenSource *source, uint64 serial, Retry *retry)
 	retry->renewals++;
 
 	/* Of several calls that were refused together, only the first causes a fetch. */
-	if (serial == source->serial)
-		source->renew_at = source->expires_at = 0;
+	if (serial == source->held->serial)
+		source->held->renew_at = source->held->expires_at = 0;
 	return true;
 }

@@ -25,8 +25,13 @@ typedef struct Token
  */
 typedef bool (*TokenFetch)(void *arg, bool early, Token *token);
 
-/* The source lives in the current memory context. Nothing is fetched until a call needs it. */
-extern TokenSource *token_source_create(TokenFetch fetch, void *arg);
+/*
+ * The source lives in the current memory context. Nothing is fetched until a call needs it. Its
+ * token outlives it, for later sources with the same server, options, mapping and `scope`, so that
+ * a job's tables and rounds need not each ask for one.
+ */
+extern TokenSource *token_source_create(const Server *server, const char *scope, TokenFetch fetch,
+										void *arg);
 
 /*
  * The headers that authorize a call to the endpoint, in the current memory context. Refuses an

@@ -135,5 +135,5 @@ zerobus_oauth_tokens(const ZerobusClient *client, const char *table)
 	Audience *audience = palloc(sizeof(Audience));
 
 	*audience = (Audience){client, table};
-	return token_source_create(fetch_token, audience);
+	return token_source_create(client->server, table != NULL ? table : "", fetch_token, audience);
 }
