@@ -7,7 +7,7 @@ from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path as FilePath
 
-from bench import pacing, report
+from bench import latency, pacing, report
 from bench.meter import Cost, Meter
 from bench.paths import PATHS
 from bench.paths.base import Path
@@ -25,6 +25,7 @@ SETTINGS = {
     "max_replication_slots": 20,
     "max_parallel_workers_per_gather": 0,
 }
+DEFAULT_PATHS = ["pull", "insert_all", "parquet", "write", "zerobus", "capture", latency.NAME]
 # Quick statements are repeated within a sample, so that the 10 ms ticks of exited processes' CPU time do not matter.
 SAMPLE_CPU_SECONDS = 0.4
 MAX_REPEATS = 15
@@ -32,9 +33,7 @@ MAX_REPEATS = 15
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
-    parser.add_argument(
-        "--paths", nargs="+", choices=PATHS, default=["pull", "insert_all", "parquet", "write", "zerobus", "capture"]
-    )
+    parser.add_argument("--paths", nargs="+", choices=[*PATHS, latency.NAME], default=DEFAULT_PATHS)
     parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
     parser.add_argument("--rows", type=positive, help="rows in each workload (default: its own number)")
     parser.add_argument("--rounds", type=positive, default=3, help="timed runs of each side (default: 3)")
@@ -107,7 +106,7 @@ def main() -> None:
         tls = None if arguments.plaintext else certificates.trusted
         with cluster.connect() as db:
             print(report.header(db.value("SHOW server_version").split()[0], arguments.rounds, bool(tls)))
-        kinds = [PATHS[name] for name in arguments.paths]
+        kinds = [PATHS[name] for name in arguments.paths if name in PATHS]
         print_rows(cluster, [kind for kind in kinds if not kind.needs_cdc], tls, arguments)
 
         # These come last, since their settings make every write log more.
@@ -118,6 +117,9 @@ def main() -> None:
             with cluster.create_database() as db:
                 for line in pacing.table(arguments.paths, db, tls):
                     print(line, flush=True)
+        if latency.NAME in arguments.paths:
+            for line in latency.table(cluster, tls):
+                print(line, flush=True)
 
 
 if __name__ == "__main__":
