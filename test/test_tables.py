@@ -200,8 +200,9 @@ def test_table_that_the_owner_may_not_read_fails_by_name(db):
 
 
 def test_timeout_stops_all_tables(db):
-    db.create_job("j", {"tables": "shop.*", "where": "pg_sleep(30) IS NULL"}, COPY, {"timeout": "200ms"})
+    db.create_job("j", {"tables": "shop.*", "where": "pg_sleep(3) IS NULL"}, COPY, {"timeout": "200ms"})
     assert "ran past its timeout" in db.run_error("j").message
+    assert db.last_run("j").table_errors is None
 
 
 @pytest.mark.parametrize("spelling", ["shop.a", "SHOP.A", '"shop"."a"', "a"])
