@@ -5,7 +5,7 @@ import time
 from dataclasses import dataclass
 from typing import Any
 
-from google.protobuf.descriptor_pb2 import DescriptorProto, FieldDescriptorProto
+from google.protobuf import descriptor_pb2
 
 from bench.bigquery_sink import BigQuerySink, Tally
 from cloud.auth import GoogleAuth
@@ -16,8 +16,8 @@ from cloud.tls import Identity
 from cloud.zerobus import Zerobus, stream
 
 # Protobuf merges what is concatenated, so records that are joined give the list of their first fields.
-_KEY = FieldDescriptorProto(name="id", number=1, type="TYPE_INT64", label="LABEL_REPEATED")
-_Keys = Decoder(DescriptorProto(name="Keys", field=[_KEY])).message_class
+_KEY = descriptor_pb2.FieldDescriptorProto(name="id", number=1, type="TYPE_INT64", label="LABEL_REPEATED")
+_Keys = Decoder(descriptor_pb2.DescriptorProto(name="Keys", field=[_KEY])).message_class
 
 
 @dataclass(frozen=True)

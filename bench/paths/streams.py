@@ -9,7 +9,7 @@ from bench.stream_sinks import WriteSink, ZerobusSink
 class Write(InsertAll):
     name = "write"
     target = 0.5
-    service_type = WriteSink
+    service_type: Any = WriteSink
     buffer_bytes = 16 * 10**6
 
 
