@@ -5,7 +5,7 @@ import time
 from dataclasses import dataclass
 from typing import Any
 
-from google.protobuf.descriptor_pb2 import DescriptorProto, FieldDescriptorProto
+from google.protobuf import descriptor_pb2
 
 from bench.bigquery_sink import BigQuerySink, Tally
 from cloud.auth import GoogleAuth
@@ -27,8 +27,8 @@ class Pace:
 
 def _key_list(number: int) -> Any:
     """Protobuf merges what is concatenated, so records that are joined give the list of one of their fields."""
-    key = FieldDescriptorProto(name="id", number=number, type="TYPE_INT64", label="LABEL_REPEATED")
-    return Decoder(DescriptorProto(name="Keys", field=[key])).message_class
+    key = descriptor_pb2.FieldDescriptorProto(name="id", number=number, type="TYPE_INT64", label="LABEL_REPEATED")
+    return Decoder(descriptor_pb2.DescriptorProto(name="Keys", field=[key])).message_class
 
 
 class _KeyReader:
