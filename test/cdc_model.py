@@ -154,7 +154,9 @@ class Session:
         self.execute(self.random.choice(choices + ["VACUUM FULL t", "VACUUM FREEZE t"] * (not self.is_open)))
 
     def set_identity(self):
-        self.execute(f"ALTER TABLE {self.leaf()} REPLICA IDENTITY {self.random.choice(['FULL', 'DEFAULT'])}")
+        alter = f"ALTER TABLE {self.leaf()} REPLICA IDENTITY"
+        blind = f"{alter} NOTHING; DELETE FROM t WHERE {self.rows()}; " * (self.random.random() < 0.3)
+        self.execute(f"{blind}{alter} {self.random.choice(['FULL', 'DEFAULT'])}")
 
     def attach(self):
         """Fill a gap with a new partition, a table with rows, or one that was detached and has changed since."""

@@ -67,3 +67,9 @@ def test_rows_are_deleted_unlogged_after_a_truncate(cdc_db):
         "TRUNCATE t; INSERT INTO t VALUES (4, 4); ALTER TABLE t SET UNLOGGED; DELETE FROM t; ALTER TABLE t SET LOGGED"
     )
     assert follow(cdc_db, PLAIN, hide)
+
+
+@pytest.mark.parametrize("change", ["RENAME ATTRIBUTE x TO y", "DROP ATTRIBUTE x, ADD ATTRIBUTE x int"])
+def test_a_composites_field_changes(cdc_db, change):
+    ddl = f"CREATE TYPE pair AS (x int, z int); {PLAIN}; ALTER TABLE t ADD p pair DEFAULT (1, 2)"
+    assert follow(cdc_db, ddl, f"ALTER TYPE pair {change}")

@@ -47,6 +47,8 @@ def make_sinks(db, bigquery, zerobus):
         "load": in_bigquery("load", "changes"),
         "write": in_bigquery("write", "changes"),
         "insert_all": in_bigquery("insert_all", "changes"),
+        "load_upsert": in_bigquery("load", "upsert"),
+        "write_upsert": in_bigquery("write", "upsert"),
         "zerobus": (
             {"server": "lake", "table": "main.default.t", "mode": "changes"},
             lambda columns: [row.values() for row in zerobus.sql(f"SELECT {columns} FROM main.default.t")],

@@ -25,7 +25,8 @@ column_entry(Oid relid, const RowColumn *column)
 	return psprintf(" %d=%s ", get_attnum(relid, column->name), quote_identifier(column->name));
 }
 
-/* Adds " #16384=sad " for each enum label that a value of the type can hold. */
+/* Adds " #16384=sad " for each enum label that a value can hold, and " #16390.1=x " for each field.
+ */
 static List *
 add_label_entries(List *entries, Oid typid)
 {
@@ -52,8 +53,13 @@ add_label_entries(List *entries, Oid typid)
 
 		for (int i = 0; i < fields->natts; i++)
 		{
-			if (!TupleDescAttr(fields, i)->attisdropped)
-				entries = add_label_entries(entries, TupleDescAttr(fields, i)->atttypid);
+			Form_pg_attribute field = TupleDescAttr(fields, i);
+
+			/* Dropping a field renames it too. */
+			entries = lappend(entries, psprintf(" #%u.%d=%s ", base, field->attnum,
+												quote_identifier(NameStr(field->attname))));
+			if (!field->attisdropped)
+				entries = add_label_entries(entries, field->atttypid);
 		}
 	}
 	return entries;
@@ -139,7 +145,8 @@ columns_unsent(const Selection *selection, const char *state, const Visibility *
 	const char *names = state_get(state, "names");
 
 	if (label_was_renamed(selection->schema, saved))
-		return pstrdup("An enum's label has been renamed.");
+		return pstrdup(
+			"An enum's label has been renamed, or a composite's field renamed or dropped.");
 
 	for (int i = 0; i < selection->schema->ncolumns; i++)
 	{
