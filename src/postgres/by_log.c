@@ -326,8 +326,7 @@ read_by_log(const Selection *selection, Captured *captured, ReadRequest *request
 	const char *reason = state != NULL ? check_stream(&read) : NULL;
 
 	if (reason != NULL)
-		ereport(NOTICE, errmsg("table \"%s\" is copied again", selection->spec->table),
-				errdetail("%s", reason));
+		read_note_new_copy(selection->spec, reason);
 	if (state == NULL || reason != NULL)
 		state = copy_table(&read, request);
 	else

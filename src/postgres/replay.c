@@ -26,6 +26,7 @@
 #include "base/compat.h"
 #include "postgres/replay.h"
 #include "postgres/scan.h"
+#include "row/feed.h"
 
 typedef struct LeafLayout
 {
@@ -76,11 +77,7 @@ replay_condition(const Selection *selection)
 	pull_varattnos((Node *) condition, 1, &columns);
 	if (condition == NULL || contain_mutable_functions((Node *) condition) ||
 		(columns != NULL && bms_next_member(columns, -1) + FirstLowInvalidHeapAttributeNumber <= 0))
-		ereport(
-			ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-			errmsg("the \"where\" of a cdc job must depend on the row's columns alone"),
-			errdetail("Otherwise a row could come to match, or cease to, with no change to log."),
-			errhint("Leave out subqueries, system columns and functions such as now()."));
+		feed_refuse_condition();
 	return condition;
 }
 

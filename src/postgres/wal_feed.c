@@ -25,13 +25,6 @@
 #include "postgres/slot.h"
 #include "postgres/wal_feed.h"
 
-/* A round's changes wait in temporary files.  It ends with the transaction that passes this. */
-#define ROUND_BYTES (INT64CONST(1) << 30)
-
-/* For all tables together, and the least for one. */
-#define MEMORY_KB 8192
-#define TABLE_MEMORY_KB 16
-
 /* Past this, a large transaction goes to files.  The default alone would be all that we may use. */
 #define DECODING_MEMORY "16MB"
 
@@ -75,7 +68,7 @@ static void
 attach(Feed *base, List *sources, List *bookmarks)
 {
 	WalFeed *feed = (WalFeed *) base;
-	int memory_kb = Max(MEMORY_KB / Max(list_length(sources), 1), TABLE_MEMORY_KB);
+	int memory_kb = feed_table_memory_kb(sources);
 	ListCell *cell;
 
 	if (XLogRecPtrIsInvalid(feed->position))
@@ -117,7 +110,7 @@ decode(WalFeed *feed, const Intake *intake)
 
 	/* The caches must mix no entries from the past with those from the present. */
 	InvalidateSystemCaches();
-	while (reader->EndRecPtr < feed->goal && intake->bytes < ROUND_BYTES)
+	while (reader->EndRecPtr < feed->goal && intake->bytes < FEED_ROUND_BYTES)
 	{
 		char *problem = NULL;
 

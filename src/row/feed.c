@@ -9,6 +9,10 @@
 
 #define STATE_EPOCH "epoch"
 
+/* For all tables together, and the least for one. */
+#define MEMORY_KB 8192
+#define TABLE_MEMORY_KB 16
+
 static int64
 stored_epoch(const Bookmark *bookmark)
 {
@@ -34,4 +38,25 @@ void
 read_resume_stream(ReadRequest *request)
 {
 	request->epoch = stored_epoch(&request->from);
+}
+
+void
+read_note_new_copy(const SourceSpec *spec, const char *reason)
+{
+	ereport(NOTICE, errmsg("table \"%s\" is copied again", spec->table), errdetail("%s", reason));
+}
+
+int
+feed_table_memory_kb(List *sources)
+{
+	return Max(MEMORY_KB / Max(list_length(sources), 1), TABLE_MEMORY_KB);
+}
+
+void
+feed_refuse_condition(void)
+{
+	ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+			errmsg("the \"where\" of a cdc job must depend on the row's columns alone"),
+			errdetail("Otherwise a row could come to match, or cease to, with no change to log."),
+			errhint("Leave out subqueries, system columns and functions such as now()."));
 }

@@ -11,7 +11,11 @@
 #ifndef RIVET_FEED_H
 #define RIVET_FEED_H
 
+#include "base/compat.h"
 #include "row/source.h"
+
+/* A round's changes wait in temporary files.  It ends at the first chance after they pass this. */
+#define FEED_ROUND_BYTES (INT64CONST(1) << 30)
 
 typedef struct FeedOps
 {
@@ -41,5 +45,14 @@ struct Feed
  */
 extern char *read_begin_copy(ReadRequest *request, const char *state);
 extern void read_resume_stream(ReadRequest *request);
+
+/* Tells the user why a table that has a bookmark is copied.  `reason` is a sentence. */
+extern void read_note_new_copy(const SourceSpec *spec, const char *reason);
+
+/* How much of each table's changes may stay in memory. */
+extern int feed_table_memory_kb(List *sources);
+
+/* For a "where" that depends on more than its row. */
+pg_noreturn extern void feed_refuse_condition(void);
 
 #endif

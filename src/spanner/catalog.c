@@ -18,14 +18,16 @@
 static char *
 catalog_text(const SpannerValue *value)
 {
+	if (value->kind == VALUE_BOOL)
+		return pstrdup(wire_integer(value->body) != 0 ? "YES" : "NO");
 	if (value->kind != VALUE_STRING || wire_size(value->body) > MAX_CATALOG_TEXT)
 		wire_malformed("The information schema holds something other than a name.");
 	return unconstify(char *, text_from_utf8(pnstrdup(value->body.at, wire_size(value->body))));
 }
 
-/* `format` has a %s for each of `params`.  Returns rows, each an array of `ncolumns` strings. */
-static List *
-ask(SpannerClient *client, SpannerDialect dialect, int ncolumns, const char *format, List *params)
+List *
+spanner_ask(SpannerClient *client, SpannerDialect dialect, int ncolumns, const char *format,
+			List *params)
 {
 	SpannerStatement statement = {0};
 	const SpannerType *row_type;
@@ -63,10 +65,10 @@ ask(SpannerClient *client, SpannerDialect dialect, int ncolumns, const char *for
 SpannerDialect
 spanner_find_dialect(SpannerClient *client)
 {
-	List *rows = ask(client, DIALECT_GOOGLESQL, 1,
-					 "SELECT option_value FROM information_schema.database_options "
-					 "WHERE option_name = 'database_dialect'",
-					 NIL);
+	List *rows = spanner_ask(client, DIALECT_GOOGLESQL, 1,
+							 "SELECT option_value FROM information_schema.database_options "
+							 "WHERE option_name = 'database_dialect'",
+							 NIL);
 
 	return rows != NIL && strcmp(((char **) linitial(rows))[0], "POSTGRESQL") == 0
 			   ? DIALECT_POSTGRESQL
@@ -103,12 +105,12 @@ spanner_parse_name(const char *spelling)
 List *
 spanner_list_tables(SpannerClient *client)
 {
-	List *rows = ask(client, DIALECT_GOOGLESQL, 2,
-					 "SELECT table_schema, table_name FROM information_schema.tables "
-					 "WHERE table_type = 'BASE TABLE' AND LOWER(table_schema) NOT IN "
-					 "('information_schema', 'spanner_sys', 'pg_catalog') "
-					 "ORDER BY table_schema, table_name",
-					 NIL);
+	List *rows = spanner_ask(client, DIALECT_GOOGLESQL, 2,
+							 "SELECT table_schema, table_name FROM information_schema.tables "
+							 "WHERE table_type = 'BASE TABLE' AND LOWER(table_schema) NOT IN "
+							 "('information_schema', 'spanner_sys', 'pg_catalog') "
+							 "ORDER BY table_schema, table_name",
+							 NIL);
 	ListCell *cell;
 
 	foreach(cell, rows)
@@ -151,14 +153,14 @@ static List *
 find_columns(SpannerClient *client, SpannerDialect dialect, const char *text)
 {
 	TableName parsed = spanner_parse_name(text);
-	const char *default_schema = dialect == DIALECT_GOOGLESQL ? "" : "public";
-	char *schema = pstrdup(parsed.schema != NULL ? parsed.schema : default_schema);
+	char *schema = pstrdup(parsed.schema != NULL ? parsed.schema : spanner_default_schema(dialect));
 	char *name = pstrdup(parsed.table);
-	List *alike = ask(client, dialect, 4,
-					  "SELECT table_schema, table_name, column_name, is_nullable "
-					  "FROM information_schema.columns WHERE LOWER(table_schema) = LOWER(%s) "
-					  "AND LOWER(table_name) = LOWER(%s) ORDER BY ordinal_position",
-					  list_make2(schema, name));
+	List *alike =
+		spanner_ask(client, dialect, 4,
+					"SELECT table_schema, table_name, column_name, is_nullable "
+					"FROM information_schema.columns WHERE LOWER(table_schema) = LOWER(%s) "
+					"AND LOWER(table_name) = LOWER(%s) ORDER BY ordinal_position",
+					list_make2(schema, name));
 	List *exact = columns_of(alike, schema, name);
 	char **first;
 
@@ -176,8 +178,8 @@ find_columns(SpannerClient *client, SpannerDialect dialect, const char *text)
 	return alike;
 }
 
-static List *
-table_params(const SpannerTable *table)
+List *
+spanner_table_params(const SpannerTable *table)
 {
 	return list_make2(unconstify(char *, table->schema), unconstify(char *, table->name));
 }
@@ -185,11 +187,12 @@ table_params(const SpannerTable *table)
 static void
 find_key(SpannerClient *client, SpannerDialect dialect, SpannerTable *table)
 {
-	List *rows = ask(client, dialect, 1,
-					 "SELECT column_name FROM information_schema.index_columns "
-					 "WHERE table_schema = %s AND table_name = %s AND index_name = 'PRIMARY_KEY' "
-					 "ORDER BY ordinal_position",
-					 table_params(table));
+	List *rows =
+		spanner_ask(client, dialect, 1,
+					"SELECT column_name FROM information_schema.index_columns "
+					"WHERE table_schema = %s AND table_name = %s AND index_name = 'PRIMARY_KEY' "
+					"ORDER BY ordinal_position",
+					spanner_table_params(table));
 	List *names = NIL;
 	ListCell *cell;
 
@@ -225,7 +228,8 @@ bool
 spanner_is_commit_timestamp(SpannerClient *client, SpannerDialect dialect,
 							const SpannerTable *table, const char *column)
 {
-	return ask(client, dialect, 1,
+	return spanner_ask(
+			   client, dialect, 1,
 			   dialect == DIALECT_GOOGLESQL
 				   ? "SELECT column_name FROM information_schema.column_options "
 					 "WHERE table_schema = %s AND table_name = %s AND column_name = %s "
@@ -233,5 +237,5 @@ spanner_is_commit_timestamp(SpannerClient *client, SpannerDialect dialect,
 				   : "SELECT column_name FROM information_schema.columns "
 					 "WHERE table_schema = %s AND table_name = %s AND column_name = %s "
 					 "AND spanner_type = 'spanner.commit_timestamp'",
-			   lappend(table_params(table), unconstify(char *, column))) != NIL;
+			   lappend(spanner_table_params(table), unconstify(char *, column))) != NIL;
 }

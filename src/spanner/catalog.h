@@ -19,6 +19,13 @@ typedef struct SpannerTable
 	RowSchema *columns;
 } SpannerTable;
 
+/*
+ * `format` has a %s for each of up to three `params`.  Returns rows, each an array of `ncolumns`
+ * strings.  A boolean is "YES" or "NO", as the PostgreSQL dialect has it.
+ */
+extern List *spanner_ask(SpannerClient *client, SpannerDialect dialect, int ncolumns,
+						 const char *format, List *params);
+
 extern SpannerDialect spanner_find_dialect(SpannerClient *client);
 
 extern TableName spanner_parse_name(const char *spelling);
@@ -27,6 +34,9 @@ extern List *spanner_list_tables(SpannerClient *client);
 /* `name` is "table" or "schema.table", in any letter case that is not ambiguous. */
 extern SpannerTable *spanner_find_table(SpannerClient *client, SpannerDialect dialect,
 										const char *name);
+
+/* Its schema and name, for spanner_ask(). */
+extern List *spanner_table_params(const SpannerTable *table);
 
 extern bool spanner_is_commit_timestamp(SpannerClient *client, SpannerDialect dialect,
 										const SpannerTable *table, const char *column);

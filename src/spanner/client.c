@@ -7,6 +7,7 @@
  */
 #include "postgres.h"
 
+#include "utils/memutils.h"
 #include "utils/timestamp.h"
 
 #include "base/text.h"
@@ -35,6 +36,7 @@ struct SpannerClient
 	char *session;						/* or NULL */
 	ProtobufCBinaryData transaction_id; /* empty until a query in this session has begun one */
 	Spanner__Time *read_time;			/* NULL until the first has */
+	MemoryContext snapshot_context;		/* holds both */
 };
 
 static const char *
@@ -55,6 +57,8 @@ spanner_client_create(Server *server, const SpannerReadOptions *options)
 	SpannerClient *client = palloc0(sizeof(SpannerClient));
 
 	client->context = CurrentMemoryContext;
+	client->snapshot_context =
+		AllocSetContextCreate(client->context, "Spanner snapshot", ALLOCSET_SMALL_SIZES);
 	client->server = server;
 	client->options = *options;
 	client->database =
@@ -79,6 +83,14 @@ spanner_client_read_time(const SpannerClient *client)
 		   client->read_time->nanos / 1000;
 }
 
+void
+spanner_client_forget_snapshot(SpannerClient *client)
+{
+	client->transaction_id = (ProtobufCBinaryData){0};
+	client->read_time = NULL;
+	MemoryContextReset(client->snapshot_context);
+}
+
 SpannerParam *
 spanner_param(const char *name, SpannerCode code)
 {
@@ -93,8 +105,17 @@ spanner_param(const char *name, SpannerCode code)
 void
 spanner_param_set_text(SpannerParam *param, const char *text)
 {
+	const char *utf8 = text_to_utf8(text);
+
+	spanner_param_set_utf8(param, wire_of(utf8, strlen(utf8)));
+}
+
+void
+spanner_param_set_utf8(SpannerParam *param, Wire text)
+{
 	param->value.kind_case = SPANNER__VALUE__KIND_STRING_VALUE;
-	param->value.string_value = unconstify(char *, text_to_utf8(text));
+	param->value.string_value =
+		(ProtobufCBinaryData){wire_size(text), (uint8 *) unconstify(char *, text.at)};
 }
 
 void
@@ -145,7 +166,7 @@ create_session(SpannerClient *client)
 }
 
 static Spanner__TransactionSelector *
-select_transaction(const SpannerClient *client)
+select_transaction(const SpannerClient *client, const SpannerStatement *statement)
 {
 	struct
 	{
@@ -160,12 +181,19 @@ select_transaction(const SpannerClient *client)
 	spanner__read_only__init(&parts->read_only);
 	spanner__time__init(&parts->staleness);
 
+	parts->options.read_only = &parts->read_only;
+	if (statement->reads_changes)
+	{
+		parts->selector.single_use = &parts->options;
+		parts->read_only.strong = true;
+		return &parts->selector;
+	}
+
 	parts->selector.id = client->transaction_id;
 	if (client->transaction_id.len > 0)
 		return &parts->selector;
 
 	parts->selector.begin = &parts->options;
-	parts->options.read_only = &parts->read_only;
 	parts->read_only.return_read_timestamp = true;
 	if (client->read_time != NULL)
 		parts->read_only.read_timestamp = client->read_time;
@@ -224,7 +252,7 @@ spanner_client_execute(SpannerClient *client, const SpannerStatement *statement,
 	options.request_tag = "rivet";
 	request.request_options = &options;
 	request.session = client->session;
-	request.transaction = select_transaction(client);
+	request.transaction = select_transaction(client, statement);
 	request.sql = unconstify(char *, text_to_utf8(statement->sql));
 	request.query_mode = statement->plan_only ? QUERY_MODE_PLAN : 0;
 	request.resume_token.data = (uint8 *) unconstify(char *, resume_token.at);
@@ -242,7 +270,7 @@ spanner_client_note_transaction(SpannerClient *client, Wire message)
 
 	if (client->transaction_id.len > 0)
 		return;
-	caller = MemoryContextSwitchTo(client->context);
+	caller = MemoryContextSwitchTo(client->snapshot_context);
 	transaction =
 		proto_unpack("Spanner", &spanner__transaction__descriptor, message.at, wire_size(message));
 	MemoryContextSwitchTo(caller);
@@ -297,6 +325,12 @@ hint_for(const GrpcStatus *status)
 void
 spanner_client_raise(const SpannerClient *client, const GrpcStatus *status)
 {
+	if (strstr(status->message, "start_timestamp is too far in the past") != NULL)
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("the change stream no longer has the changes since the job's bookmark"),
+				errdetail("They are older than its retention_period, or it has been created anew."),
+				errhint("Use rivet_reset() to copy the tables again, and then run the job more "
+						"often or raise the retention_period."));
 	grpc_raise(client->channel, status,
 			   psprintf("could not read from Spanner server \"%s\"", client->server->name),
 			   hint_for(status));

@@ -40,6 +40,7 @@ typedef struct SpannerStatement
 	List *params;	/* of SpannerParam */
 	bool plan_only; /* describes the result, and runs nothing */
 	bool may_be_slow;
+	bool reads_changes; /* a change stream is read outside the snapshot */
 } SpannerStatement;
 
 typedef struct SpannerClient SpannerClient;
@@ -50,9 +51,13 @@ extern SpannerClient *spanner_client_create(Server *server, const SpannerReadOpt
 /* The snapshot's time by Spanner's clock.  The first query fixes it. */
 extern TimestampTz spanner_client_read_time(const SpannerClient *client);
 
+/* Has the next query take a new snapshot. */
+extern void spanner_client_forget_snapshot(SpannerClient *client);
+
 /* A parameter whose value is NULL until one is set.  Texts are in the server's encoding. */
 extern SpannerParam *spanner_param(const char *name, SpannerCode code);
 extern void spanner_param_set_text(SpannerParam *param, const char *text);
+extern void spanner_param_set_utf8(SpannerParam *param, Wire text);
 extern void spanner_param_set_number(SpannerParam *param, double number);
 extern void spanner_param_set_bool(SpannerParam *param, bool value);
 

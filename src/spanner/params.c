@@ -8,6 +8,7 @@
 
 #include "utils/fmgrprotos.h"
 
+#include "base/text.h"
 #include "spanner/params.h"
 #include "spanner/parse.h"
 
@@ -83,6 +84,24 @@ spanner_read_params(Config *source, bool reserve_bookmark)
 			params = lappend(params, read_param(config, name, value));
 	}
 	return params;
+}
+
+char *
+spanner_params_text(List *params)
+{
+	StringInfoData text;
+	ListCell *cell;
+
+	initStringInfo(&text);
+	foreach(cell, params)
+	{
+		const SpannerParam *param = lfirst(cell);
+		uint8 *bytes = palloc(spanner__value__get_packed_size(&param->value));
+
+		appendStringInfo(&text, "%s=%s,", param->name,
+						 text_base64(bytes, spanner__value__pack(&param->value, bytes)));
+	}
+	return text.data;
 }
 
 int

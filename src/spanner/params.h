@@ -11,6 +11,9 @@
 /* A list of SpannerParam. */
 extern List *spanner_read_params(Config *source, bool reserve_bookmark);
 
+/* A text that differs if their names or values do. */
+extern char *spanner_params_text(List *params);
+
 /* The least N past every parameter named "pN". */
 extern int spanner_free_param_number(List *params);
 

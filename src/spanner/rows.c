@@ -24,7 +24,7 @@ typedef struct ColumnReader
 	const ValueFault *fault; /* of the current row */
 } ColumnReader;
 
-typedef struct RowReader
+struct RowReader
 {
 	const SpannerRows *rows;
 	const RowSchema *schema;
@@ -32,7 +32,8 @@ typedef struct RowReader
 	ColumnReader cursor;
 	Row row;
 	int cut_timestamps; /* in the current row */
-} RowReader;
+	int64 on_page;
+};
 
 static ColumnReader
 column_reader(const SpannerRows *rows, const RowColumn *column)
@@ -151,40 +152,65 @@ read_row(RowReader *reader, const SpannerValue *values)
 	return true;
 }
 
+RowReader *
+spanner_row_reader(const SpannerRows *rows)
+{
+	const RowSchema *schema = rows->request->schema;
+	RowReader *reader = palloc(sizeof(RowReader));
+
+	*reader = (RowReader){rows, schema, palloc(sizeof(ColumnReader) * schema->ncolumns)};
+	reader->row.values = palloc(sizeof(Datum) * schema->ncolumns);
+	reader->row.isnull = palloc(sizeof(bool) * schema->ncolumns);
+	for (int i = 0; i < schema->ncolumns; i++)
+		reader->columns[i] = column_reader(rows, &schema->columns[i]);
+	if (rows->cursor != NULL)
+		reader->cursor = column_reader(rows, rows->cursor_column);
+	return reader;
+}
+
+static inline void
+emit_row(RowReader *reader, const SpannerValue *values)
+{
+	ReadRequest *request = reader->rows->request;
+	MemoryContext caller = MemoryContextSwitchTo(request->row_context);
+	bool wanted = read_row(reader, values);
+
+	MemoryContextSwitchTo(caller);
+	if (!wanted)
+	{
+		MemoryContextReset(request->row_context);
+		return;
+	}
+	request->emit(request, &reader->row);
+	if (++reader->on_page == reader->rows->page_size)
+	{
+		request->end_page(request);
+		reader->on_page = 0;
+	}
+}
+
+void
+spanner_emit_change(RowReader *reader, const SpannerValue *values, RowOp op, uint64 position,
+					int64 seq)
+{
+	reader->row.op = op;
+	reader->row.is_marker = op == ROW_DELETE;
+	reader->row.position = position;
+	reader->row.seq = seq;
+	emit_row(reader, values);
+}
+
 void
 spanner_emit_rows(const SpannerRows *rows, SpannerStream *stream)
 {
-	ReadRequest *request = rows->request;
-	const RowSchema *schema = request->schema;
-	RowReader reader = {rows, schema, palloc(sizeof(ColumnReader) * schema->ncolumns)};
+	RowReader *reader = spanner_row_reader(rows);
 	const SpannerValue *values;
-	int64 on_page = 0;
-
-	reader.row.values = palloc(sizeof(Datum) * schema->ncolumns);
-	reader.row.isnull = palloc(sizeof(bool) * schema->ncolumns);
-	for (int i = 0; i < schema->ncolumns; i++)
-		reader.columns[i] = column_reader(rows, &schema->columns[i]);
-	if (rows->cursor != NULL)
-		reader.cursor = column_reader(rows, rows->cursor_column);
 
 	while ((values = spanner_stream_next(stream)) != NULL)
 	{
-		MemoryContext caller = MemoryContextSwitchTo(request->row_context);
-		bool wanted = read_row(&reader, values);
-
-		MemoryContextSwitchTo(caller);
 		run_totals.bytes += (int64) spanner_stream_row_size(stream);
-		if (!wanted)
-		{
-			MemoryContextReset(request->row_context);
-			continue;
-		}
-		request->emit(request, &reader.row);
-		if (++on_page == rows->page_size)
-		{
-			request->end_page(request);
-			on_page = 0;
-		}
+		reader->row.seq++;
+		emit_row(reader, values);
 	}
-	request->end_page(request);
+	rows->request->end_page(rows->request);
 }

@@ -22,4 +22,11 @@ typedef struct SpannerRows
 /* Emits the stream's rows to its end. */
 extern void spanner_emit_rows(const SpannerRows *rows, SpannerStream *stream);
 
+typedef struct RowReader RowReader;
+
+/* For changes, which are emitted one by one.  The caller ends the last page. */
+extern RowReader *spanner_row_reader(const SpannerRows *rows);
+extern void spanner_emit_change(RowReader *reader, const SpannerValue *values, RowOp op,
+								uint64 position, int64 seq);
+
 #endif

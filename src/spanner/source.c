@@ -7,9 +7,12 @@
 #include "catalog/pg_type.h"
 
 #include "base/text.h"
+#include "row/state.h"
 #include "spanner/catalog.h"
+#include "spanner/change_feed.h"
 #include "spanner/decode.h"
 #include "spanner/params.h"
+#include "spanner/replay.h"
 #include "spanner/rows.h"
 #include "spanner/source.h"
 
@@ -31,6 +34,10 @@ typedef struct SpannerSource
 	const char *columns; /* the select list; NULL for all */
 	const SpannerType *row_type;
 	RowSchema *schema;
+
+	/* From the feed of a cdc job, which also describes the source. */
+	const ChangeStream *stream;
+	Followed *followed;
 } SpannerSource;
 
 static bool
@@ -148,14 +155,13 @@ select_list(const SpannerSource *source)
 	return list.data;
 }
 
-static RowSchema *
-describe(Source *base)
+static void
+describe_with(SpannerSource *source, SpannerClient *client, SpannerDialect dialect)
 {
-	SpannerSource *source = (SpannerSource *) base;
-	const SourceSpec *spec = base->spec;
+	const SourceSpec *spec = source->base.spec;
 
-	source->client = spanner_client_create(spec->server, &source->options);
-	source->dialect = spanner_find_dialect(source->client);
+	source->client = client;
+	source->dialect = dialect;
 	source->columns = NULL;
 	if (spec->table != NULL)
 		source->table = spanner_find_table(source->client, source->dialect, spec->table);
@@ -169,6 +175,19 @@ describe(Source *base)
 								source->row_type->fields[i].type);
 	if (source->table != NULL)
 		row_adopt_constraints(source->schema, source->table->columns);
+}
+
+static RowSchema *
+describe(Source *base)
+{
+	SpannerSource *source = (SpannerSource *) base;
+
+	if (source->followed == NULL)
+	{
+		SpannerClient *client = spanner_client_create(base->spec->server, &source->options);
+
+		describe_with(source, client, spanner_find_dialect(client));
+	}
 	return source->schema;
 }
 
@@ -240,15 +259,14 @@ begin_cursor(const SpannerSource *source, SpannerRows *rows)
 }
 
 static void
-read_rows(Source *base, ReadRequest *request)
+read_snapshot(const SpannerSource *source, ReadRequest *request)
 {
-	SpannerSource *source = (SpannerSource *) base;
 	SpannerRows rows = {request, source->row_type, source->batch_size};
 	SpannerStatement statement = {select_sql(source, NULL), source->params, .may_be_slow = true};
 	const SpannerType *row_type;
 	SpannerStream *stream;
 
-	if (base->spec->replication.type == REPLICATION_INCREMENTAL)
+	if (source->base.spec->replication.type == REPLICATION_INCREMENTAL)
 		begin_cursor(source, &rows);
 	if (rows.cursor != NULL && source->table != NULL && cursor_lower_bound(rows.cursor) != NULL)
 		filter_table(source, &rows, &statement);
@@ -265,6 +283,145 @@ read_rows(Source *base, ReadRequest *request)
 		cursor_end(rows.cursor);
 }
 
+/* Spanner logs no change of schema, nor the values that a new column starts with. */
+static char *
+columns_text(const SpannerSource *source)
+{
+	StringInfoData text;
+
+	initStringInfo(&text);
+	for (int i = 0; i < source->schema->ncolumns; i++)
+		appendStringInfo(&text, "%s %u,", source->schema->columns[i].name,
+						 source->schema->columns[i].typid);
+	return text.data;
+}
+
+static char *
+filter_text(const SpannerSource *source)
+{
+	const char *where = source->base.spec->where;
+
+	return where != NULL ? psprintf("%s\n%s", where, spanner_params_text(source->params)) : NULL;
+}
+
+/* Why the changes alone would not bring the target up to date, or NULL. */
+static const char *
+reason_to_copy(const SpannerSource *source, const Bookmark *bookmark)
+{
+	if (change_feed_time(bookmark) < source->followed->start)
+		return "The sink has fallen behind the job's other sinks.";
+	if (!text_equal(state_get(bookmark->state, "columns"), columns_text(source)))
+		return "Its columns have changed.";
+	if (!text_equal(state_get(bookmark->state, "where"), filter_text(source)))
+		return "The job's \"where\" or \"params\" have changed.";
+	return NULL;
+}
+
+static void
+move_to_round_end(const SpannerSource *source, Bookmark *bookmark)
+{
+	if (change_feed_time(bookmark) < source->followed->end)
+		bookmark->value = change_stream_format_time(source->followed->end);
+}
+
+static void
+copy_table(const SpannerSource *source, ReadRequest *request)
+{
+	char *state =
+		state_put(state_put(NULL, "columns", columns_text(source)), "where", filter_text(source));
+
+	request->next.state = read_begin_copy(request, state);
+	request->next.value = change_stream_format_time(spanner_client_read_time(source->client));
+	read_snapshot(source, request);
+}
+
+static void
+replay_changes(const SpannerSource *source, ReadRequest *request)
+{
+	bool has_where = source->base.spec->where != NULL;
+	SpannerRows rows = {request, source->row_type, source->batch_size};
+	TableQuery query = {source->schema,
+						psprintf("%s %s", select_sql(source, NULL), has_where ? "AND" : "WHERE"),
+						source->params, has_where};
+
+	read_resume_stream(request);
+	spanner_replay(source->stream, source->followed, &query, &rows,
+				   change_feed_time(&request->from));
+	move_to_round_end(source, &request->next);
+}
+
+static void
+read_rows(Source *base, ReadRequest *request)
+{
+	SpannerSource *source = (SpannerSource *) base;
+	const char *reason;
+
+	if (source->followed == NULL)
+		read_snapshot(source, request);
+	else if (request->from.value == NULL)
+		copy_table(source, request);
+	else if ((reason = reason_to_copy(source, &request->from)) == NULL)
+		replay_changes(source, request);
+	else
+	{
+		read_note_new_copy(base->spec, reason);
+		copy_table(source, request);
+	}
+}
+
+static bool
+skip(Source *base, Bookmark *bookmark)
+{
+	SpannerSource *source = (SpannerSource *) base;
+
+	if (source->followed == NULL || source->followed->has_records || bookmark->value == NULL ||
+		reason_to_copy(source, bookmark) != NULL)
+		return false;
+	move_to_round_end(source, bookmark);
+	return true;
+}
+
+/* A delete names its row by the primary key alone. */
+static void
+check_key(const SpannerSource *source)
+{
+	const SourceSpec *spec = source->base.spec;
+	RowSchema *keyed = row_schema_copy(source->schema);
+	bool is_primary = source->schema->nkeys > 0;
+
+	if (spec->key != NIL)
+		row_set_key(keyed, spec->key);
+	for (int i = 0; i < keyed->ncolumns; i++)
+		is_primary &= row_is_key(keyed, i) == row_is_key(source->schema, i);
+	if (!is_primary)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("a cdc job needs the primary key of table \"%s\" as its key", spec->table),
+				errdetail("A change stream names a deleted row by nothing else."),
+				errhint("Leave out \"key\", and have all of the primary key in \"select\"."));
+}
+
+static Followed *
+join_feed(Source *base, const ChangeStream *stream, int memory_kb)
+{
+	SpannerSource *source = (SpannerSource *) base;
+	const char *where = base->spec->where;
+
+	if (where != NULL && spanner_looks_beyond_row(stream->dialect, where))
+		feed_refuse_condition();
+	describe_with(source, stream->client, stream->dialect);
+	check_key(source);
+	change_stream_check_watches(stream, source->table, where == NULL ? source->schema : NULL);
+	source->stream = stream;
+	source->followed = followed_create(source->table, memory_kb);
+	return source->followed;
+}
+
+static Feed *
+open_feed(Source *base, const char *job)
+{
+	return change_feed_open(base->spec, &((SpannerSource *) base)->options, join_feed);
+}
+
 static List *
 list_tables(Source *base)
 {
@@ -277,6 +434,8 @@ static const SourceOps spanner_source_ops = {
 	.read = read_rows,
 	.parse_name = spanner_parse_name,
 	.list_tables = list_tables,
+	.open_feed = open_feed,
+	.skip = skip,
 };
 
 Source *
@@ -298,10 +457,6 @@ spanner_source_define(const SourceSpec *spec, Config *config)
 		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 				errmsg("\"data_boost\" is not supported by this version of rivet"),
 				errhint("Leave it out.  Reads have low priority by default."));
-	if (spec->replication.type == REPLICATION_CDC)
-		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-				errmsg("change streams are not supported by this version of rivet"),
-				errhint("Use incremental replication."));
 	if (incremental && spec->replication.column == NULL)
 		config_missing(config, "replication.column", "A Spanner source needs a cursor column.");
 	if (incremental && spec->query != NULL && spanner_has_limit(DIALECT_GOOGLESQL, spec->query) &&

@@ -148,3 +148,21 @@ spanner_has_limit(SpannerDialect dialect, const char *sql)
 	}
 	return false;
 }
+
+bool
+spanner_looks_beyond_row(SpannerDialect dialect, const char *sql)
+{
+	static const char *const words[] = {"SELECT", "CURRENT_DATE", "CURRENT_TIMESTAMP", "NOW"};
+
+	for (const char *next = sql, *end; *next != '\0'; next = end)
+	{
+		end = skip_token(dialect, next);
+		for (size_t i = 0; (next == sql || next[-1] != '@') && i < lengthof(words); i++)
+		{
+			if ((size_t) (end - next) == strlen(words[i]) &&
+				pg_strncasecmp(next, words[i], end - next) == 0)
+				return true;
+		}
+	}
+	return false;
+}

@@ -11,6 +11,12 @@ typedef enum SpannerDialect
 	DIALECT_POSTGRESQL,
 } SpannerDialect;
 
+static inline const char *
+spanner_default_schema(SpannerDialect dialect)
+{
+	return dialect == DIALECT_GOOGLESQL ? "" : "public";
+}
+
 extern char *spanner_quote_name(SpannerDialect dialect, const char *name);
 
 /* How SQL refers to the parameter "pN". */
@@ -25,5 +31,8 @@ extern char *spanner_replace_bookmark(SpannerDialect dialect, const char *sql,
 
 /* Whether the query as a whole, and not only a subquery, has LIMIT or FETCH. */
 extern bool spanner_has_limit(SpannerDialect dialect, const char *sql);
+
+/* Whether a condition has a subquery or asks for the time, and so depends on more than the row. */
+extern bool spanner_looks_beyond_row(SpannerDialect dialect, const char *sql);
 
 #endif

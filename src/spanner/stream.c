@@ -183,7 +183,8 @@ read_metadata(SpannerStream *stream, Wire message)
 		else if (tag == METADATA_TRANSACTION)
 			transaction = body;
 	}
-	spanner_client_note_transaction(stream->client, transaction);
+	if (!stream->statement->reads_changes)
+		spanner_client_note_transaction(stream->client, transaction);
 	if (stream->assembler != NULL)
 		return;
 

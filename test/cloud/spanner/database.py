@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from .types import INT64, STRING, Columns, Type, Wire, format_timestamp, sort_key, to_wire
+from .types import BOOL, INT64, STRING, Columns, Type, Wire, format_timestamp, sort_key, to_wire
 
 # Write this to a column to store the time of the commit.
 COMMIT_TIMESTAMP = "spanner.commit_timestamp()"
@@ -57,7 +57,7 @@ class Table:
                 values = list((history and history[-1][1]) or [None] * len(self.columns))
                 for name, value in given.items():
                     values[self._positions[name]] = value
-                history.append((commit, values))
+                self._record(history, commit, values)
         return format_timestamp(commit)
 
     def delete(self, keys: Iterable[Any]) -> str:
@@ -66,7 +66,7 @@ class Table:
             commit = self._database.now()
             for key in keys:
                 parts = dict(zip(self.key, key if isinstance(key, tuple) else (key,), strict=True))
-                self._history[self._key_of(self._encode(parts, ""))].append((commit, None))
+                self._record(self._history[self._key_of(self._encode(parts, ""))], commit, None)
         return format_timestamp(commit)
 
     def rows_at(self, timestamp: int) -> list[Row]:
@@ -74,6 +74,12 @@ class Table:
             histories = [self._history[key] for key in sorted(self._history)]
             versions = [next((row for at, row in reversed(h) if at <= timestamp), None) for h in histories]
         return [row for row in versions if row is not None]
+
+    def _record(self, history: list[tuple[int, Row | None]], commit: int, row: Row | None) -> None:
+        before = history[-1][1] if history else None
+        if before or row:
+            self._database.log.append((commit, self, before, row))
+        history.append((commit, row))
 
     def _encode(self, row: Mapping[str, Any] | Sequence[Any], commit: str) -> dict[str, Wire]:
         pairs = row.items() if isinstance(row, Mapping) else zip(self._positions, row, strict=True)
@@ -95,7 +101,14 @@ class Database:
         self.default_schema = "public" if self.postgresql else ""
         self.lock = threading.RLock()
         self.tables: dict[tuple[str, str], Table] = {}
+        self.change_streams: dict[str, Any] = {}
+        self.log: list[tuple[int, Table, Row | None, Row | None]] = []
+        """Every change: its commit, its table, and the row before and after."""
         self._clock = 0
+
+    def let_pass(self, seconds: int) -> None:
+        with self.lock:
+            self._clock = self.now() + seconds * 10**9
 
     def now(self) -> int:
         """A timestamp in whole microseconds, later than every commit and read before it."""
@@ -134,12 +147,13 @@ class Database:
         if view not in _VIEWS:
             return None
         names, rows_of = _VIEWS[view]
-        if view == "database_options":
+        if view in ("database_options", "change_streams", "change_stream_options"):
             rows = rows_of(self)
         else:
             names = f"table_catalog table_schema table_name {names}"
             rows = [("", t.schema, t.name, *row) for t in self.tables.values() for row in rows_of(t)]
-        columns = [(name, INT64 if name == "ordinal_position" else STRING) for name in names.split()]
+        types = {"ordinal_position": INT64, "all": STRING if self.postgresql else BOOL}
+        columns = [(name, types.get(name, STRING)) for name in names.split()]
         return Relation(columns, lambda _: [to_wire(row) for row in rows])
 
 
@@ -152,6 +166,14 @@ _VIEWS: dict[str, tuple[str, Callable[[Any], list[Any]]]] = {
     "database_options": (
         "catalog_name schema_name option_name option_type option_value",
         lambda database: [("", database.default_schema, "database_dialect", "STRING", database.dialect)],
+    ),
+    "change_streams": (
+        "change_stream_name all",
+        lambda database: [(name, "YES" if database.postgresql else True) for name in database.change_streams],
+    ),
+    "change_stream_options": (
+        "change_stream_name option_name option_value",
+        lambda database: [(s.name, *option) for s in database.change_streams.values() for option in s.options.items()],
     ),
     "tables": ("table_type", lambda _: [("BASE TABLE",)]),
     "columns": (

@@ -13,6 +13,7 @@ from ..faults import Fail
 from ..rpc import Method, RpcService
 from ..service import Request
 from ..tls import Identity
+from .changes import ChangeStream, compile_read
 from .database import Database, Table
 from .queries import Script, compile_request, describe, execute, resume_point
 from .sessions import Session, not_found, read_timestamp
@@ -78,6 +79,10 @@ class Spanner(RpcService, GoogleApi):
     ) -> Table:
         """`name` may be "schema.table". Types are GoogleSQL's in both dialects, and may end in " NOT NULL"."""
         return self.database.create_table(name, columns, key, commit_timestamps)
+
+    def create_change_stream(self, name: str, **options: str) -> ChangeStream:
+        stream = self.database.change_streams[name] = ChangeStream(self.database, name, options)
+        return stream
 
     def script(
         self, columns: Mapping[str, Any] | Sequence[tuple[str, Any]], *attempts: Iterable[Any], containing: str = ""
@@ -160,7 +165,7 @@ class Spanner(RpcService, GoogleApi):
         if script:
             metadata = describe(script.columns, transaction)
             return [Part().to_proto(metadata)] if plan else script.play(query, metadata)
-        relation = compile_request(self.database, query)
+        relation = compile_read(self.database, query) or compile_request(self.database, query)
         metadata = describe(relation.columns, transaction)
         if plan:
             return [Part().to_proto(metadata)]
