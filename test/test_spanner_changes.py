@@ -255,11 +255,23 @@ def test_broken_call_and_failed_commit_lose_and_repeat_nothing(db, spanner, item
     db.sql("ALTER TABLE copy DROP CONSTRAINT low")
 
     spanner.shape = Shape(message_size=100, token_every=3)
-    spanner.faults.add(Reset(), on="ExecuteStreamingSql", containing="p0", after=8)
+    spanner.faults.add(Reset(), on="ExecuteStreamingSql", containing="partition-0", after=8)
     db.run("j")
     assert [b for *_, b in log()] == list(range(10))
     assert any(query.resume_token for query in spanner.queries())
     assert all("READ_feed" in query.sql for query in spanner.queries()[1:])
+
+
+def test_changes_that_pass_memory_serve_each_sink(db, spanner, items):
+    spanner.create_change_stream("feed")
+    follow(db, [{"table": "copy"}, {"table": "spare", "role": "secondary"}])
+    db.run("j")
+    items.upsert([(key, "x" * 300_000, 0) for key in range(40)])
+    items.upsert([{"id": key, "b": 1} for key in range(40)])
+    db.run("j")
+    for table in ("copy", "spare"):
+        assert db.row(f"SELECT sum(b), sum(length(a)) size FROM {table}") == (40, 12_000_000)
+    assert not db.notices
 
 
 def test_sink_that_fell_behind_is_copied_again(db, spanner, items):

@@ -46,7 +46,7 @@ class ChangeStream:
         self.options = options
         self.retention_seconds = 7 * 86400
         self._database = database
-        self._partitions = [Partition("p0", frozenset(range(SLOTS)), database.now())]
+        self._partitions = [Partition("partition-0", frozenset(range(SLOTS)), database.now())]
 
     @property
     def live(self) -> list[Partition]:
@@ -64,7 +64,9 @@ class ChangeStream:
         for parent in parents:
             parent.end = now
         for slots in children:
-            self._partitions.append(Partition(f"p{len(self._partitions)}", slots, now, [p.token for p in parents]))
+            self._partitions.append(
+                Partition(f"partition-{len(self._partitions)}", slots, now, [p.token for p in parents])
+            )
 
     def records(self, start: int, end: int, token: str | None) -> Iterator[dict[str, Any]]:
         now = self._database.now()
