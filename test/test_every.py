@@ -226,6 +226,19 @@ def test_parquet_gets_no_file_for_each_commit(shop):
     assert dataset.ids() == [1, 2]
 
 
+def test_a_change_stream_is_followed(empty, spanner_emulator):
+    spanner = spanner_emulator.create_database(
+        "CREATE TABLE T (id INT64, v STRING(MAX)) PRIMARY KEY (id)", "CREATE CHANGE STREAM changes FOR T"
+    )
+    replication = {"type": "cdc", "change_stream": "changes"}
+    source = {"server": spanner.create_server(empty), "table": "T", "replication": replication}
+    empty.create_job("j", source, COPY, CONTINUOUS)
+    wait_until(lambda: empty.bookmark("j"))
+    spanner.write("T", [{"id": 1, "v": "a"}])
+    wait_until(lambda: empty.sql("SELECT id, v FROM copy") == [(1, "a")])
+    assert statuses(empty) == ["running"]
+
+
 def test_zerobus_gets_each_change_on_the_same_tokens(empty, zerobus):
     zerobus_job.connect(empty, zerobus, rows=1)
     empty.create_job("j", CDC, zerobus_job.sink(mode=None), CONTINUOUS)

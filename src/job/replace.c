@@ -137,10 +137,12 @@ check_bookmark(const Job *stored, const Route *old, const Route *new, List *adde
 		reason = "The source table or the target differs.";
 
 	if (reason != NULL)
-		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-				errmsg("job \"%s\" needs a reset before this change", stored->name),
-				errdetail("%s  The bookmark for \"%s\" would not hold.", reason, old->sink->target),
-				errhint_reset("First run", old->table));
+		ereport(
+			ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			errmsg("job \"%s\" needs a reset before this change", stored->name),
+			errdetail("%s  The bookmark for \"%s\" would not hold.", reason, old->sink->target),
+			errhint_reset(stored->every != 0 ? "In the same transaction, first run" : "First run",
+						  old->table));
 	if (new != NULL && !new->sink->has_deletes &&
 		may_want_earlier_rows(old->table->source->spec, new->table->source->spec))
 		ereport(NOTICE, errmsg("the bookmark for \"%s\" is kept", old->sink->target),
