@@ -248,3 +248,16 @@ def test_zerobus_gets_each_change_on_the_same_tokens(empty, zerobus):
         wait_until(lambda count=count: zerobus_job.current(zerobus) == zerobus_job.upto(count))
     assert statuses(empty) == ["running"]
     assert len(zerobus.workspace.tokens) == 2
+
+
+def test_a_continuous_job_follows_spanner(empty, spanner):
+    table = spanner.create_table("T", {"id": "INT64", "v": "STRING(MAX)"}, key=["id"])
+    spanner.create_change_stream("feed")
+    spanner.create_server(empty, "shop")
+    source = {"server": "shop", "table": "T", "replication": {"type": "cdc", "change_stream": "feed"}}
+    empty.create_job("j", source, COPY, CONTINUOUS)
+    wait_until(lambda: empty.bookmark("j"))
+    for value in "ab":
+        table.upsert([(1, value)])
+        wait_until(lambda value=value: empty.sql("TABLE copy") == [(1, value)])
+    assert (statuses(empty), len(spanner.calls("CreateSession"))) == (["running"], 1)

@@ -10,6 +10,7 @@
 
 #include "base/compat.h"
 #include "postgres/captured.h"
+#include "row/feed.h"
 
 enum
 {
@@ -23,15 +24,6 @@ enum
 	STORED_COLUMNS,
 };
 
-static void
-close_store(void *argument)
-{
-	Captured *captured = argument;
-
-	if (captured->store != NULL)
-		tuplestore_end(captured->store);
-}
-
 Captured *
 captured_create(Oid relid, const RowSchema *schema, Leaves *leaves, int memory_kb)
 {
@@ -43,8 +35,6 @@ captured_create(Oid relid, const RowSchema *schema, Leaves *leaves, int memory_k
 		captured->key = lappend(captured->key, pstrdup(schema->columns[schema->keys[i]].name));
 	captured->memory_kb = memory_kb;
 	captured->context = CurrentMemoryContext;
-	captured->on_reset = (MemoryContextCallback){close_store, captured};
-	MemoryContextRegisterResetCallback(CurrentMemoryContext, &captured->on_reset);
 	return captured;
 }
 
@@ -67,7 +57,7 @@ open_store(Captured *captured)
 		compat_attribute_changed(desc, i);
 	}
 	captured->slot = MakeSingleTupleTableSlot(desc, &TTSOpsMinimalTuple);
-	captured->store = tuplestore_begin_heap(false, true, captured->memory_kb);
+	captured->store = feed_create_store(captured->memory_kb);
 	MemoryContextSwitchTo(caller);
 }
 

@@ -54,7 +54,6 @@ typedef struct Captured
 
 	/* Private. */
 	MemoryContext context;
-	MemoryContextCallback on_reset;
 	int memory_kb;
 	Tuplestorestate *store; /* NULL while there are no changes */
 	TupleTableSlot *slot;

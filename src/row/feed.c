@@ -4,6 +4,8 @@
  */
 #include "postgres.h"
 
+#include "utils/memutils.h"
+
 #include "row/feed.h"
 #include "row/state.h"
 
@@ -50,6 +52,26 @@ int
 feed_table_memory_kb(List *sources)
 {
 	return Max(MEMORY_KB / Max(list_length(sources), 1), TABLE_MEMORY_KB);
+}
+
+static void
+end_store(void *store)
+{
+	tuplestore_end(store);
+}
+
+/* A store may have a memory context of its own, and a child would be gone before the callback. */
+Tuplestorestate *
+feed_create_store(int memory_kb)
+{
+	MemoryContextCallback *on_reset = palloc(sizeof(MemoryContextCallback));
+	MemoryContext owner = MemoryContextSwitchTo(TopMemoryContext);
+	Tuplestorestate *store = tuplestore_begin_heap(false, true, memory_kb);
+
+	MemoryContextSwitchTo(owner);
+	*on_reset = (MemoryContextCallback){end_store, store};
+	MemoryContextRegisterResetCallback(owner, on_reset);
+	return store;
 }
 
 void

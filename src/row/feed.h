@@ -11,6 +11,8 @@
 #ifndef RIVET_FEED_H
 #define RIVET_FEED_H
 
+#include "utils/tuplestore.h"
+
 #include "base/compat.h"
 #include "row/source.h"
 
@@ -51,6 +53,9 @@ extern void read_note_new_copy(const SourceSpec *spec, const char *reason);
 
 /* How much of each table's changes may stay in memory. */
 extern int feed_table_memory_kb(List *sources);
+
+/* Lasts as long as the current memory context, through commits. */
+extern Tuplestorestate *feed_create_store(int memory_kb);
 
 /* For a "where" that depends on more than its row. */
 pg_noreturn extern void feed_refuse_condition(void);

@@ -8,12 +8,7 @@
 #include "utils/builtins.h"
 
 #include "spanner/followed.h"
-
-static void
-end_store(void *store)
-{
-	tuplestore_end(store);
-}
+#include "row/feed.h"
 
 /* A record is stored as one value: its struct, and then its mods. */
 Followed *
@@ -26,11 +21,9 @@ followed_create(const SpannerTable *table, int memory_kb)
 	*followed = (Followed){
 		.table = table,
 		.context = CurrentMemoryContext,
-		.store = tuplestore_begin_heap(false, true, memory_kb),
+		.store = feed_create_store(memory_kb),
 		.slot = MakeSingleTupleTableSlot(desc, &TTSOpsMinimalTuple),
 	};
-	followed->on_reset = (MemoryContextCallback){end_store, followed->store};
-	MemoryContextRegisterResetCallback(followed->context, &followed->on_reset);
 	return followed;
 }
 

@@ -30,7 +30,6 @@ typedef struct Followed
 
 	/* Private. */
 	MemoryContext context;
-	MemoryContextCallback on_reset;
 	Tuplestorestate *store;
 	TupleTableSlot *slot;
 } Followed;
