@@ -13,7 +13,6 @@
 #include "replication/logical.h"
 #include "utils/inval.h"
 #include "utils/lsyscache.h"
-#include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"
 
