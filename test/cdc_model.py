@@ -65,7 +65,7 @@ class Session:
 
     def upheavals(self):
         common = [self.add_column, self.drop_column, self.rename_column, self.retype_column, self.rewrite]
-        return [*common, self.set_identity, *[self.attach, self.attach, self.detach] * self.source.partitioned]
+        return [*common, self.set_identity, *[self.attach, self.detach] * self.source.partitioned]
 
     # Parts of statements
 
@@ -129,7 +129,7 @@ class Session:
     # Definitions
 
     def add_column(self):
-        name = self.random.choice(NAMES)
+        name = self.random.choice(sorted(set(NAMES) - set(self.columns())) or NAMES)
         value = self.value(name)
         default = self.random.choice(["", f" DEFAULT {value}", f" DEFAULT CASE WHEN random() < 2 THEN {value} END"])
         self.execute(f"ALTER TABLE t ADD {name} {self.type(name)}{default if value != 'NULL' else ''}")
@@ -197,7 +197,7 @@ class Source:
         self.db = db
         self.random = random
         self.partitioned = partitioned
-        self.unrest = random.choice([0.3, 1, 3])
+        self.unrest = random.choice([0.2, 1, 2])
         self.types = TYPES if widens_integers else TYPES | {"n": ["bigint"]}
         self.filtered = random.choice([None, None, "n1"])
         self.where = self.filtered and "n1 % 3 <> 0"
@@ -208,6 +208,8 @@ class Source:
         for low in range(0, KEYS - PARTITION_KEYS, PARTITION_KEYS) if partitioned else []:
             db.sql(f"CREATE TABLE t_{low} PARTITION OF t FOR VALUES FROM ({low}) TO ({low + PARTITION_KEYS})")
         self.sessions = [Session(self, name) for name in "abc"]
+        for _ in range(8):
+            self.sessions[0].insert(keys=range(KEYS - PARTITION_KEYS))
 
     def work(self, steps):
         """The last session seldom moves, so its transactions span several runs."""
@@ -221,6 +223,10 @@ class Source:
         for session in self.sessions:
             if session.db.pid in blockers:
                 session.end()
+
+    def end_transactions(self):
+        for session in self.sessions:
+            session.end()
 
     def reconnect(self):
         self.db.reconnect()

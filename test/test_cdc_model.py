@@ -15,8 +15,8 @@ from cdc_model import Source
 from harness import wait_until
 from harness.parquet_dataset import Dataset
 
-FIRST, _, LAST = os.environ.get("RIVET_SEEDS", "0-3").partition("-")
-ROUNDS = 12
+FIRST, _, LAST = os.environ.get("RIVET_SEEDS", "0-2").partition("-")
+ROUNDS = 8
 
 # The query of docs/parquet.md.
 PARQUET_STATE = """WITH log AS (FROM read_parquet({files}, union_by_name = true))
@@ -132,13 +132,23 @@ class Model:
         self.db.cluster.restart(mode)
         self.source.reconnect()
 
+    def run_after_each_upheaval(self, job):
+        """One at a time, since the copy that one causes would hide a missing copy for another."""
+        session = self.source.sessions[0]
+        self.run_and_compare(job)
+        for upheaval in self.random.sample(session.upheavals(), len(session.upheavals())):
+            session.insert()
+            upheaval()
+            session.update()
+            self.run_and_compare(job)
+
     def play(self):
         events = {self.run_and_compare: 5, self.run_beside_work: 3, self.cancel_run: 2, self.restart_during_run: 1}
         for event in self.random.choices(list(events), list(events.values()), k=ROUNDS):
             self.source.work(self.random.choice([3, 15, 40]))
             event(self.random.choice(list(self.jobs)))
-        for session in self.source.sessions:
-            session.end()
+        self.source.end_transactions()
+        self.run_after_each_upheaval(min(self.jobs, key=lambda job: len(self.jobs[job])))
         for job in self.jobs:
             self.run_and_compare(job)
 
