@@ -73,3 +73,7 @@ def test_rows_are_deleted_unlogged_after_a_truncate(cdc_db):
 def test_a_composites_field_changes(cdc_db, change):
     ddl = f"CREATE TYPE pair AS (x int, z int); {PLAIN}; ALTER TABLE t ADD p pair DEFAULT (1, 2)"
     assert follow(cdc_db, ddl, f"ALTER TYPE pair {change}")
+
+
+def test_a_column_is_added_and_no_row_changes(cdc_db):
+    assert not follow(cdc_db, PLAIN, "ALTER TABLE t ADD w int")

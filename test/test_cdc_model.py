@@ -38,12 +38,15 @@ def make_sinks(db, bigquery, zerobus):
         sink = {"server": "bigquery", "dataset_id": "shop", "table_id": table, "method": method, "mode": mode}
         return sink, lambda columns: [row.values() for row in bigquery.query(f"SELECT {columns} FROM shop.{table}")]
 
+    def in_files(columns):
+        """A column that no row has had yet is in no file."""
+        empty = ", ".join(f"NULL AS {column}" for column in columns.split(", "))
+        state = f"({PARQUET_STATE}) UNION ALL BY NAME (SELECT {empty} WHERE false)"
+        return files.query(f"SELECT {columns} FROM ({state})") if files.files() else []
+
     return {
         "postgres": ({"table": "target"}, lambda columns: db.sql(f"SELECT {columns} FROM target")),
-        "parquet": (
-            {"path": str(files.path), "mode": "changes"},
-            lambda columns: files.query(f"SELECT {columns} FROM ({PARQUET_STATE})") if files.files() else [],
-        ),
+        "parquet": ({"path": str(files.path), "mode": "changes"}, in_files),
         "load": in_bigquery("load", "changes"),
         "write": in_bigquery("write", "changes"),
         "insert_all": in_bigquery("insert_all", "changes"),

@@ -255,7 +255,9 @@ by_log_skip(const Selection *selection, Captured *captured, Bookmark *bookmark)
 {
 	LogRead read;
 
-	if (bookmark->value == NULL || captured->store != NULL)
+	/* The target gains a new column even before any row has a value in it. */
+	if (bookmark->value == NULL || captured->store != NULL ||
+		!columns_match(selection, bookmark->state))
 		return false;
 	read = begin_read(selection, captured, bookmark);
 	if (check_stream(&read) != NULL)
