@@ -21,7 +21,7 @@ _HEADINGS = [
     "Rows",
     "Rows/s",
     "CPU ms",
-    "COPY's CPU ms",
+    "Limit's CPU ms",
     "Ratio (range)",
     "Target",
     "Peak MB",
@@ -33,7 +33,7 @@ _HEADINGS = [
 
 @dataclass
 class Result:
-    """`rounds` pairs rivet's cost with COPY's. `memory` is the peak at each size measured, in bytes."""
+    """`rounds` pairs rivet's cost with the limit's. `memory` is the peak at each size measured, in bytes."""
 
     path: Path
     workload: Workload

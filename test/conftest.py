@@ -102,7 +102,7 @@ def db(make_db):
 
 @pytest.fixture(scope="session")
 def cdc_cluster(installation):
-    with Cluster(installation, SHORT_NETWORK_SETTINGS) as cluster:
+    with Cluster(installation, SHORT_NETWORK_SETTINGS | {"max_prepared_transactions": 2}) as cluster:
         cluster.allow_cdc()
         yield cluster
 

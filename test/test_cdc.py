@@ -103,6 +103,13 @@ def test_transaction_open_across_a_run_arrives_once(mirror):
     assert mirror.log().count("insert") == 2
 
 
+@pytest.mark.parametrize(("ending", "rows"), [("COMMIT", [(1, "late"), (2, "b")]), ("ROLLBACK", [(2, "b")])])
+def test_prepared_transaction_counts_from_its_commit(mirror, ending, rows):
+    mirror.start().db.sql("BEGIN; INSERT INTO t VALUES (1, 'late'); PREPARE TRANSACTION 'p'")
+    assert mirror.after("INSERT INTO t VALUES (2, 'b')") == [(2, "b")]
+    assert mirror.after(f"{ending} PREPARED 'p'") == rows
+
+
 def test_rows_enter_and_leave_a_condition(mirror):
     mirror.start("CREATE TABLE t (id int PRIMARY KEY, v text, n int)", where="n > 0", select=["id", "v"])
     assert mirror.after("INSERT INTO t VALUES (1, 'a', 1), (2, 'b', -1)") == [(1, "a")]
