@@ -6,6 +6,7 @@ from decimal import Decimal
 import grpc
 import pytest
 from google.api_core import exceptions
+from google.api_core.retry import Retry, if_exception_type
 from google.cloud import spanner_v1
 from google.cloud.spanner_v1 import param_types
 from google.cloud.spanner_v1.services.spanner.transports import SpannerGrpcTransport
@@ -180,4 +181,7 @@ def test_faults_in_a_stream(spanner, table, reader, fault, error):
     spanner.faults.add(fault, on="ExecuteStreamingSql", after=2)
     with pytest.raises(error):
         reader.rows("SELECT * FROM T")
+
+    # The client may send its next call before it has seen the whole connection close.
+    reader.options["retry"] = Retry(if_exception_type(exceptions.ServiceUnavailable), initial=0.01, timeout=10)
     assert reader.rows("SELECT * FROM T") == ROWS
