@@ -1,6 +1,7 @@
 EXTENSION = rivet
 MODULE_big = rivet
-DATA = $(wildcard sql/rivet--*.sql)
+EXTVERSION = $(shell sed -n "s/^default_version = '\(.*\)'/\1/p" rivet.control)
+DATA_built = sql/rivet--$(EXTVERSION).sql
 REGRESS = $(basename $(notdir $(wildcard expected/*.out)))
 
 PROTOS = $(wildcard src/*/*.proto)
@@ -25,6 +26,9 @@ include dev/goals.mk
 else
 PGXS := $(shell $(PG_CONFIG) --pgxs)
 include $(PGXS)
+
+$(DATA_built): $(sort $(wildcard sql/parts/*.sql))
+	cat $^ >$@
 
 %.pb-c.c %.pb-c.h: %.proto
 	protoc-c --proto_path=src --c_out=src $<

@@ -1,0 +1,32 @@
+-- Rights in the schema
+
+-- ALTER DEFAULT PRIVILEGES may have handed out rights, and a trigger here would run as our owner.
+DO $$
+DECLARE
+  grantee text;
+BEGIN
+  FOR grantee IN
+    SELECT DISTINCT CASE acl.grantee WHEN 0 THEN 'PUBLIC' ELSE acl.grantee::regrole::text END
+    FROM pg_catalog.pg_default_acl, pg_catalog.aclexplode(defaclacl) AS acl
+    WHERE pg_catalog.pg_get_userbyid(acl.grantee) <> CURRENT_USER
+  LOOP
+    EXECUTE pg_catalog.format('REVOKE ALL ON SCHEMA rivet FROM %1$s;'
+      'REVOKE ALL ON ALL TABLES IN SCHEMA rivet FROM %1$s;'
+      'REVOKE ALL ON ALL FUNCTIONS IN SCHEMA rivet FROM %1$s', grantee);
+  END LOOP;
+END
+$$;
+REVOKE ALL ON ALL FUNCTIONS IN SCHEMA rivet FROM PUBLIC;
+GRANT USAGE ON SCHEMA rivet TO PUBLIC;
+GRANT SELECT ON ALL TABLES IN SCHEMA rivet TO PUBLIC;
+
+ALTER TABLE rivet.jobs ENABLE ROW LEVEL SECURITY;
+ALTER TABLE rivet.bookmarks ENABLE ROW LEVEL SECURITY;
+ALTER TABLE rivet.targets ENABLE ROW LEVEL SECURITY;
+ALTER TABLE rivet.intents ENABLE ROW LEVEL SECURITY;
+ALTER TABLE rivet.runs ENABLE ROW LEVEL SECURITY;
+CREATE POLICY own_jobs ON rivet.jobs FOR SELECT USING (pg_catalog.pg_has_role(owner::oid, 'USAGE'));
+CREATE POLICY own_jobs ON rivet.bookmarks FOR SELECT USING (job IN (SELECT job FROM rivet.jobs));
+CREATE POLICY own_jobs ON rivet.targets FOR SELECT USING (job IN (SELECT job FROM rivet.jobs));
+CREATE POLICY own_jobs ON rivet.intents FOR SELECT USING (job IN (SELECT job FROM rivet.jobs));
+CREATE POLICY own_jobs ON rivet.runs FOR SELECT USING (job IN (SELECT job FROM rivet.jobs));
