@@ -33,6 +33,8 @@ typedef struct Call
 	shm_mq_handle *queue;
 	BackgroundWorkerHandle *worker;
 	ErrorData *error; /* the first that the worker sent */
+	RowReceiver receive_row;
+	void *receiver_argument;
 } Call;
 
 void
@@ -77,9 +79,9 @@ other_runs_hold_slots(void)
 	for (uint32 i = 0; i < ProcGlobal->allProcCount; i++)
 	{
 		pid_t pid = ProcGlobal->allProcs[i].pid;
+		const char *type = pid != 0 && pid != MyProcPid ? GetBackgroundWorkerTypeByPid(pid) : NULL;
 
-		if (pid != 0 && pid != MyProcPid &&
-			text_equal(GetBackgroundWorkerTypeByPid(pid), WORKER_TYPE))
+		if (text_equal(type, WORKER_TYPE) || text_equal(type, WORKER_TYPE_REPORT))
 			return true;
 	}
 	return false;
@@ -110,6 +112,8 @@ relay_message(Call *call, void *data, Size size)
 	int type = pq_getmsgbyte(&message);
 	ErrorData report;
 
+	if (type == WORKER_ROW_MESSAGE && call->receive_row != NULL)
+		call->receive_row(&message, call->receiver_argument);
 	if (type != 'E' && type != 'N')
 		return;
 	pq_parse_errornotice(&message, &report);
@@ -195,18 +199,24 @@ stop_worker(int code, Datum argument)
 	RESUME_INTERRUPTS();
 }
 
-WorkerShared
-caller_run_worker(const Job *job, WorkerTask task, const char *run_id)
+static Call *
+new_call(const Job *job, WorkerTask task, const char *run_id)
 {
 	Call *call = palloc0(sizeof(Call));
-	WorkerShared *shared;
-	WorkerShared result;
 
 	check_worker_can_start(job);
 	call->job = job;
 	call->segment = worker_create_segment(task, MyDatabaseId, job->owner, job->name, run_id);
 	call->queue = worker_listen(call->segment);
-	shared = dsm_segment_address(call->segment);
+	return call;
+}
+
+static WorkerShared
+make_call(Call *call)
+{
+	const WorkerShared *shared = dsm_segment_address(call->segment);
+	WorkerShared result;
+
 	register_worker(call);
 
 	PG_ENSURE_ERROR_CLEANUP(stop_worker, PointerGetDatum(call));
@@ -220,6 +230,23 @@ caller_run_worker(const Job *job, WorkerTask task, const char *run_id)
 	if (call->error != NULL)
 		ThrowErrorData(call->error);
 	ereport(ERROR, errcode(ERRCODE_SYSTEM_ERROR),
-			errmsg("the worker for job \"%s\" ended without a result", job->name),
+			errmsg("the worker for job \"%s\" ended without a result", call->job->name),
 			errhint("The server's log has the cause."));
+}
+
+WorkerShared
+caller_run_worker(const Job *job, WorkerTask task, const char *run_id)
+{
+	return make_call(new_call(job, task, run_id));
+}
+
+void
+caller_run_report(const Job *job, const ReportRequest *request, RowReceiver receive, void *argument)
+{
+	Call *call = new_call(job, WORKER_REPORT, "");
+
+	((WorkerShared *) dsm_segment_address(call->segment))->report = *request;
+	call->receive_row = receive;
+	call->receiver_argument = argument;
+	make_call(call);
 }

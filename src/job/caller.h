@@ -14,6 +14,12 @@
  */
 extern WorkerShared caller_run_worker(const Job *job, WorkerTask task, const char *run_id);
 
+/* The same for job/report.h.  Each row is received in a memory context that is then reset. */
+typedef void (*RowReceiver)(StringInfo message, void *argument);
+
+extern void caller_run_report(const Job *job, const ReportRequest *request, RowReceiver receive,
+							  void *argument);
+
 extern void caller_check_owner_can_connect(const Job *job);
 
 #endif

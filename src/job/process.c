@@ -54,9 +54,19 @@ type_for(WorkerTask task)
 {
 	if (task == WORKER_SCOUT)
 		return "rivet scout";
+	if (task == WORKER_REPORT)
+		return WORKER_TYPE_REPORT;
 	if (task == WORKER_CONTINUOUS)
 		return WORKER_TYPE_CONTINUOUS;
 	return task == WORKER_INTERVAL ? WORKER_TYPE_INTERVAL : WORKER_TYPE;
+}
+
+static const char *
+main_for(const WorkerShared *shared)
+{
+	if (shared->task == WORKER_REPORT)
+		return shared->report.entry;
+	return shared->task == WORKER_SCOUT ? "rivet_scout_main" : "rivet_worker_main";
 }
 
 bool
@@ -72,8 +82,7 @@ worker_register(dsm_segment *segment, BackgroundWorkerHandle **handle)
 		.bgw_notify_pid = MyProcPid,
 	};
 
-	strlcpy(worker.bgw_function_name,
-			shared->task == WORKER_SCOUT ? "rivet_scout_main" : "rivet_worker_main", BGW_MAXLEN);
+	strlcpy(worker.bgw_function_name, main_for(shared), BGW_MAXLEN);
 	strlcpy(worker.bgw_type, type_for(shared->task), BGW_MAXLEN);
 	snprintf(worker.bgw_name, BGW_MAXLEN, "%s %s", type_for(shared->task), shared->job);
 	return RegisterDynamicBackgroundWorker(&worker, handle);

@@ -13,6 +13,8 @@
 #define WORKER_TYPE "rivet run"
 #define WORKER_TYPE_INTERVAL "rivet interval run"
 #define WORKER_TYPE_CONTINUOUS "rivet continuous run"
+#define WORKER_TYPE_REPORT "rivet report"
+#define WORKER_ROW_MESSAGE 'D'
 #define MAX_JOB_NAME_BYTES (NAMEDATALEN - 1)
 #define MAX_RUN_ID_BYTES 127
 
@@ -21,12 +23,20 @@ typedef enum WorkerTask
 	WORKER_RUN,
 	WORKER_SETTLE,	/* only settle open intents, and leave no history */
 	WORKER_DISCARD, /* the same, for a caller that then deletes or sets the bookmarks */
+	WORKER_REPORT,	/* see job/report.h */
 
 	/* Started by the launcher. */
 	WORKER_INTERVAL,
 	WORKER_CONTINUOUS,
 	WORKER_SCOUT,
 } WorkerTask;
+
+typedef struct ReportRequest
+{
+	char entry[BGW_MAXLEN];
+	bool has_argument;
+	char argument[1024];
+} ReportRequest;
 
 /* The start of the run's shared memory segment.  A queue of notices and errors follows it. */
 typedef struct WorkerShared
@@ -36,6 +46,7 @@ typedef struct WorkerShared
 	WorkerTask task;
 	char job[MAX_JOB_NAME_BYTES + 1];
 	char run_id[MAX_RUN_ID_BYTES + 1];
+	ReportRequest report;
 
 	/* The caller reads these once the worker has left the queue. */
 	bool has_begun;
