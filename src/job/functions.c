@@ -17,6 +17,7 @@
 #include "job/caller.h"
 #include "job/every.h"
 #include "job/locks.h"
+#include "job/pause.h"
 #include "job/replace.h"
 #include "job/systems.h"
 #include "job/tables.h"
@@ -127,6 +128,8 @@ rivet_create_job(PG_FUNCTION_ARGS)
 	if (stored != NULL && (!job_is_cdc(&job) || job.model->spec->server != NULL))
 		systems_release_feed(job.name);
 	job_store(&job);
+	if (stored == NULL)
+		pause_lift(job.name);
 	PG_RETURN_VOID();
 }
 
