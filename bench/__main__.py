@@ -7,7 +7,7 @@ from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path as FilePath
 
-from bench import latency, pacing, report
+from bench import idle, latency, pacing, report
 from bench.meter import Cost, Meter
 from bench.paths import PATHS
 from bench.paths.base import Path
@@ -25,7 +25,9 @@ SETTINGS = {
     "max_replication_slots": 20,
     "max_parallel_workers_per_gather": 0,
 }
-DEFAULT_PATHS = ["pull", "insert_all", "parquet", "write", "zerobus", "capture", latency.NAME]
+# These print tables of their own. The last restarts the server.
+TABLES = {module.NAME: module.table for module in (idle, latency)}
+DEFAULT_PATHS = ["pull", "insert_all", "parquet", "write", "zerobus", "capture", *TABLES]
 # Quick statements are repeated within a sample, so that the 10 ms ticks of exited processes' CPU time do not matter.
 SAMPLE_CPU_SECONDS = 0.4
 MAX_REPEATS = 15
@@ -33,7 +35,7 @@ MAX_REPEATS = 15
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
-    parser.add_argument("--paths", nargs="+", choices=[*PATHS, latency.NAME], default=DEFAULT_PATHS)
+    parser.add_argument("--paths", nargs="+", choices=[*PATHS, *TABLES], default=DEFAULT_PATHS)
     parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
     parser.add_argument("--rows", type=positive, help="rows in each workload (default: its own number)")
     parser.add_argument("--rounds", type=positive, default=3, help="timed runs of each side (default: 3)")
@@ -117,8 +119,8 @@ def main() -> None:
             with cluster.create_database() as db:
                 for line in pacing.table(arguments.paths, db, tls):
                     print(line, flush=True)
-        if latency.NAME in arguments.paths:
-            for line in latency.table(cluster, tls):
+        for name, table in TABLES.items():
+            for line in table(cluster, tls) if name in arguments.paths else []:
                 print(line, flush=True)
 
 
