@@ -3,6 +3,9 @@
 CREATE SCHEMA rivet;
 COMMENT ON SCHEMA rivet IS 'rivet''s jobs, bookmarks and history; change them through the rivet_* functions';
 
+CREATE SCHEMA rivet_job;
+COMMENT ON SCHEMA rivet_job IS 'an anchor for each job: an empty function that has its owner and depends on its servers';
+
 
 -- Privileges.  Each is the right to execute a function that does nothing.
 

@@ -1,15 +1,28 @@
 -- Catalog
 
-CREATE TABLE rivet.jobs (
+CREATE TABLE rivet.definitions (
   job         text        PRIMARY KEY,
-  owner       regrole     NOT NULL,
   source      jsonb       NOT NULL,
   sink        jsonb       NOT NULL,
   options     jsonb       NOT NULL,
   search_path text        NOT NULL,
   created_at  timestamptz NOT NULL DEFAULT now()
 );
-COMMENT ON TABLE rivet.jobs IS 'a row per job';
+COMMENT ON TABLE rivet.definitions IS 'the stored part of rivet.jobs';
+COMMENT ON COLUMN rivet.definitions.job IS 'the job''s name';
+COMMENT ON COLUMN rivet.definitions.source IS 'what it reads';
+COMMENT ON COLUMN rivet.definitions.sink IS 'where it writes';
+COMMENT ON COLUMN rivet.definitions.options IS 'how it runs';
+COMMENT ON COLUMN rivet.definitions.search_path IS 'the search_path at its definition, under which it runs';
+COMMENT ON COLUMN rivet.definitions.created_at IS 'when it was first defined';
+
+CREATE FUNCTION rivet.owner_of(job text) RETURNS regrole
+  STABLE STRICT PARALLEL SAFE LANGUAGE c AS 'MODULE_PATHNAME', 'rivet_owner_of';
+COMMENT ON FUNCTION rivet.owner_of(text) IS 'a job''s owner, who owns its anchor in schema rivet_job';
+
+CREATE VIEW rivet.jobs WITH (security_invoker) AS
+  SELECT job, rivet.owner_of(job) AS owner, source, sink, options, search_path, created_at FROM rivet.definitions;
+COMMENT ON VIEW rivet.jobs IS 'a row per job';
 COMMENT ON COLUMN rivet.jobs.job IS 'the job''s name';
 COMMENT ON COLUMN rivet.jobs.owner IS 'the role that its runs connect as';
 COMMENT ON COLUMN rivet.jobs.source IS 'what it reads';
@@ -19,7 +32,7 @@ COMMENT ON COLUMN rivet.jobs.search_path IS 'the search_path at its definition, 
 COMMENT ON COLUMN rivet.jobs.created_at IS 'when it was first defined';
 
 CREATE TABLE rivet.bookmarks (
-  job          text        NOT NULL REFERENCES rivet.jobs ON DELETE CASCADE,
+  job          text        NOT NULL REFERENCES rivet.definitions ON DELETE CASCADE,
   source_table text        NOT NULL,
   target       text        NOT NULL,
   value        text,
@@ -38,7 +51,7 @@ COMMENT ON COLUMN rivet.bookmarks.set_by_hand IS 'no run has succeeded since riv
 COMMENT ON COLUMN rivet.bookmarks.updated_at IS 'when it last moved';
 
 CREATE TABLE rivet.targets (
-  job          text NOT NULL REFERENCES rivet.jobs ON DELETE CASCADE,
+  job          text NOT NULL REFERENCES rivet.definitions ON DELETE CASCADE,
   source_table text NOT NULL,
   target       text NOT NULL,
   memo         text,
@@ -52,7 +65,7 @@ COMMENT ON COLUMN rivet.targets.memo IS 'the sink''s own note, such as that the 
 
 -- No cascade: an intent must be settled before its job goes.
 CREATE TABLE rivet.intents (
-  job          text NOT NULL REFERENCES rivet.jobs,
+  job          text NOT NULL REFERENCES rivet.definitions,
   source_table text NOT NULL,
   target       text NOT NULL,
   intent       text NOT NULL,
@@ -69,7 +82,7 @@ COMMENT ON COLUMN rivet.intents.next_value IS 'the bookmark''s value if the comm
 COMMENT ON COLUMN rivet.intents.next_state IS 'the bookmark''s state if the commit succeeds';
 
 CREATE TABLE rivet.runs (
-  job              text        NOT NULL REFERENCES rivet.jobs ON DELETE CASCADE,
+  job              text        NOT NULL REFERENCES rivet.definitions ON DELETE CASCADE,
   number           bigint      NOT NULL,
   run_id           text        NOT NULL,
   status           text        NOT NULL CHECK (status IN ('running', 'succeeded', 'failed', 'cancelled')),
@@ -109,7 +122,7 @@ COMMENT ON COLUMN rivet.runs.table_rows IS 'in a job with "tables", the rows wri
 COMMENT ON COLUMN rivet.runs.table_errors IS 'in a job with "tables", the error of each that failed, by its name';
 COMMENT ON COLUMN rivet.runs.secondary_errors IS 'the error of each secondary sink that failed, by its target';
 
-SELECT pg_catalog.pg_extension_config_dump('rivet.jobs', '');
+SELECT pg_catalog.pg_extension_config_dump('rivet.definitions', '');
 SELECT pg_catalog.pg_extension_config_dump('rivet.bookmarks', '');
 SELECT pg_catalog.pg_extension_config_dump('rivet.targets', '');
 SELECT pg_catalog.pg_extension_config_dump('rivet.intents', '');

@@ -3,7 +3,7 @@
 -- Left out of dumps, so a restored job has no row.  A copy made from a template has rows, but they
 -- name another database.
 CREATE TABLE rivet.homes (
-  job               text   PRIMARY KEY REFERENCES rivet.jobs ON DELETE CASCADE,
+  job               text   PRIMARY KEY REFERENCES rivet.definitions ON DELETE CASCADE,
   system_identifier bigint NOT NULL,
   database          oid    NOT NULL,
   paused_at         timestamptz
@@ -18,12 +18,12 @@ CREATE POLICY own_jobs ON rivet.homes FOR SELECT USING (job IN (SELECT job FROM 
 
 CREATE VIEW rivet.pauses WITH (security_barrier) AS
   SELECT j.job, h.job IS NULL AS restored, h.paused_at
-  FROM rivet.jobs j
+  FROM rivet.definitions j
   LEFT JOIN rivet.homes h ON h.job = j.job
     AND h.system_identifier = (SELECT system_identifier FROM pg_catalog.pg_control_system())
     AND h.database = (SELECT oid FROM pg_catalog.pg_database WHERE datname = pg_catalog.current_database())
   WHERE (h.job IS NULL OR h.paused_at IS NOT NULL)
-    AND (pg_catalog.pg_has_role(j.owner::oid, 'USAGE') OR pg_catalog.pg_has_role('pg_monitor', 'USAGE'));
+    AND (pg_catalog.pg_has_role(rivet.owner_of(j.job)::oid, 'USAGE') OR pg_catalog.pg_has_role('pg_monitor', 'USAGE'));
 COMMENT ON VIEW rivet.pauses IS 'a row per paused job; rivet_resume lets it run again';
 COMMENT ON COLUMN rivet.pauses.job IS 'the job''s name';
 COMMENT ON COLUMN rivet.pauses.restored IS 'it came from a dump, a template or an upgrade, and has not been resumed here';

@@ -1,7 +1,7 @@
 -- Dead letters
 
 CREATE TABLE rivet.dead_letters (
-  job          text        NOT NULL REFERENCES rivet.jobs ON DELETE CASCADE,
+  job          text        NOT NULL REFERENCES rivet.definitions ON DELETE CASCADE,
   source_table text        NOT NULL,
   target       text        NOT NULL,
   key          jsonb,

@@ -100,6 +100,17 @@ catalog_execute(const char *sql, const char **params, int nparams)
 	return rows;
 }
 
+List *
+catalog_column(List *rows)
+{
+	List *values = NIL;
+	ListCell *cell;
+
+	foreach(cell, rows)
+		values = lappend(values, ((char **) lfirst(cell))[0]);
+	return values;
+}
+
 char *
 catalog_int(int64 value)
 {

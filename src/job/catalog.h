@@ -23,6 +23,9 @@ catalog_first(List *rows)
 	return rows != NIL ? linitial(rows) : NULL;
 }
 
+/* The first value of each row. */
+extern List *catalog_column(List *rows);
+
 extern char *catalog_int(int64 value);
 
 #endif

@@ -4,19 +4,22 @@
  */
 #include "postgres.h"
 
+#include "catalog/namespace.h"
 #include "miscadmin.h"
 #include "utils/acl.h"
+#include "utils/builtins.h"
+#include "utils/varlena.h"
 
 #include "base/text.h"
+#include "job/anchor.h"
 #include "job/catalog.h"
 #include "job/job.h"
 
 Job *
-job_find(const char *name)
+job_load(const char *name)
 {
 	char **row = catalog_first(catalog_query(
-		"SELECT owner::oid, source, sink, options, search_path FROM rivet.jobs WHERE job = $1",
-		name));
+		"SELECT source, sink, options, search_path FROM rivet.definitions WHERE job = $1", name));
 	Job *job;
 
 	if (row == NULL)
@@ -24,13 +27,20 @@ job_find(const char *name)
 
 	job = palloc0(sizeof(Job));
 	job->name = pstrdup(name);
-	job->owner = atooid(row[0]);
-	job->source = row[1];
-	job->sink = row[2];
-	job->options = row[3];
-	job->search_path = row[4];
+	job->owner = anchor_owner(name);
+	job->source = row[0];
+	job->sink = row[1];
+	job->options = row[2];
+	job->search_path = row[3];
+	return job;
+}
 
-	if (!has_privs_of_role(GetUserId(), job->owner))
+Job *
+job_find(const char *name)
+{
+	Job *job = job_load(name);
+
+	if (job != NULL && !has_privs_of_role(GetUserId(), job->owner))
 		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
 				errmsg("permission denied for job \"%s\"", name),
 				errhint("Only its owner, and roles that have its owner's rights, may use it."));
@@ -41,36 +51,73 @@ Job *
 job_require(const char *name)
 {
 	Job *job = job_find(name);
-	List *own_jobs = NIL;
-	List *rows;
-	ListCell *cell;
+	List *own_jobs;
 
 	if (job != NULL)
 		return job;
 
-	rows = catalog_query(
+	own_jobs = catalog_column(catalog_query(
 		"SELECT job FROM rivet.jobs WHERE pg_has_role($1::oid, owner, 'USAGE') ORDER BY job",
-		catalog_int(GetUserId()));
-	foreach(cell, rows)
-		own_jobs = lappend(own_jobs, ((char **) lfirst(cell))[0]);
+		catalog_int(GetUserId())));
 	ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT), errmsg("job \"%s\" does not exist", name),
 			own_jobs != NIL ? errhint_nearest(name, own_jobs, "jobs")
 							: errhint("Define it with rivet_create_job()."));
 }
 
 void
+job_check_runs_as_owner(const char *name)
+{
+	if (anchor_owner(name) != GetUserId())
+		ereport(ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
+				errmsg("job \"%s\" changed its owner during the run", name),
+				errhint("Run it again."));
+}
+
+/* Names the schema that "$user" stands for, which a new owner or role name would take away. */
+static const char *
+lasting_search_path(const char *search_path, Oid owner)
+{
+	const char *role = GetUserNameFromId(owner, false);
+	StringInfoData path;
+	List *schemas = NIL;
+	ListCell *cell;
+
+	if (!OidIsValid(get_namespace_oid(role, true)))
+		return search_path;
+	initStringInfo(&path);
+	SplitIdentifierString(pstrdup(search_path), ',', &schemas);
+	foreach(cell, schemas)
+	{
+		if (strcmp(lfirst(cell), "$user") == 0)
+			appendStringInfo(&path, "%s, ", quote_identifier(role));
+		appendStringInfo(&path, "%s%s", quote_identifier(lfirst(cell)),
+						 lnext(schemas, cell) != NULL ? ", " : "");
+	}
+	return path.data;
+}
+
+void
 job_store(const Job *job)
 {
-	catalog_query("INSERT INTO rivet.jobs (job, owner, source, sink, options, search_path) "
-				  "VALUES ($1, $2::oid, $3::jsonb, $4::jsonb, $5::jsonb, $6) "
+	const Job *stored = job_load(job->name);
+
+	if (stored == NULL || !OidIsValid(stored->owner))
+	{
+		anchor_create(job);
+		stored = job;
+	}
+	anchor_link_servers(job);
+	catalog_query("INSERT INTO rivet.definitions (job, source, sink, options, search_path) "
+				  "VALUES ($1, $2::jsonb, $3::jsonb, $4::jsonb, $5) "
 				  "ON CONFLICT (job) DO UPDATE SET source = excluded.source, sink = excluded.sink, "
 				  "options = excluded.options, search_path = excluded.search_path",
-				  job->name, catalog_int(job->owner), job->source, job->sink, job->options,
-				  job->search_path);
+				  job->name, job->source, job->sink, job->options,
+				  lasting_search_path(job->search_path, stored->owner));
 }
 
 void
 job_delete(const Job *job)
 {
-	catalog_query("DELETE FROM rivet.jobs WHERE job = $1", job->name);
+	anchor_drop(job->name);
+	catalog_query("DELETE FROM rivet.definitions WHERE job = $1", job->name);
 }

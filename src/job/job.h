@@ -67,6 +67,13 @@ typedef struct Job
  */
 extern Job *job_find(const char *name);
 extern Job *job_require(const char *name);
+
+/* Whoever asks; or NULL. */
+extern Job *job_load(const char *name);
+
+/* For a worker, which cannot become the new owner after REASSIGN OWNED. */
+extern void job_check_runs_as_owner(const char *name);
+
 extern void job_store(const Job *job);
 extern void job_delete(const Job *job);
 

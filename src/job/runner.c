@@ -283,6 +283,7 @@ runner_list_tables(const Job *job)
 
 	current_run.epoch = Max(current_run.epoch + 1, (GetCurrentTimestamp() - SetEpochTimestamp()));
 	transaction_begin();
+	job_check_runs_as_owner(job->name);
 	tables = tables_current(job, &gone);
 	unfinished = gone != NIL ? bookmark_source_tables(job, false) : NIL;
 	transaction_commit();

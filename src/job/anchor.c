@@ -1,0 +1,189 @@
+/*
+ * anchor.c
+ *		The object by which PostgreSQL knows a job's owner and servers.
+ *
+ * A row can have neither, so each job has an empty function of its name, in a schema that no role
+ * may use.  Its owner is the job's owner, and no copy is kept: REASSIGN OWNED fires no trigger.
+ * It is no member of the extension, so that pg_dump keeps it, but is dropped with it.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "catalog/dependency.h"
+#include "catalog/namespace.h"
+#include "catalog/pg_foreign_server.h"
+#include "catalog/pg_proc.h"
+#include "miscadmin.h"
+#include "storage/lmgr.h"
+#include "utils/builtins.h"
+#include "utils/syscache.h"
+
+#include "foreign/foreign.h"
+#include "job/anchor.h"
+#include "job/catalog.h"
+
+#define SERVER_KEY "server"
+#define SERVER_DEPENDENCY                                                                          \
+	"pg_proc p JOIN pg_depend d ON d.classid = p.tableoid AND d.objid = p.oid "                    \
+	"AND d.refclassid = 'pg_foreign_server'::regclass "                                            \
+	"AND p.pronamespace = '" ANCHOR_SCHEMA "'::regnamespace"
+
+/* A place where a definition names a server. */
+typedef struct ServerUse
+{
+	Oid server;
+	const char *column;
+	const char *path; /* for jsonb_set() */
+} ServerUse;
+
+PG_FUNCTION_INFO_V1(rivet_owner_of);
+
+static Oid
+anchor_field(const char *job, AttrNumber field)
+{
+	return GetSysCacheOid3(PROCNAMEARGSNSP, field, CStringGetDatum(job),
+						   PointerGetDatum(buildoidvector(NULL, 0)),
+						   ObjectIdGetDatum(get_namespace_oid(ANCHOR_SCHEMA, false)));
+}
+
+Oid
+anchor_owner(const char *job)
+{
+	return strlen(job) < NAMEDATALEN ? anchor_field(job, Anum_pg_proc_proowner) : InvalidOid;
+}
+
+Datum
+rivet_owner_of(PG_FUNCTION_ARGS)
+{
+	PG_RETURN_OID(anchor_owner(text_to_cstring(PG_GETARG_TEXT_PP(0))));
+}
+
+void
+anchor_drop(const char *job)
+{
+	ObjectAddress anchor = {ProcedureRelationId, anchor_field(job, Anum_pg_proc_oid)};
+
+	if (OidIsValid(anchor.objectId))
+		performDeletion(&anchor, DROP_RESTRICT, PERFORM_DELETION_INTERNAL);
+}
+
+void
+anchor_create(const Job *job)
+{
+	char *anchor = quote_qualified_identifier(ANCHOR_SCHEMA, job->name);
+
+	/* One restored without its job may belong to another role. */
+	anchor_drop(job->name);
+	catalog_execute(psprintf("CREATE FUNCTION %1$s() RETURNS void LANGUAGE sql AS ''; "
+							 "ALTER FUNCTION %1$s() DEPENDS ON EXTENSION rivet; "
+							 "ALTER FUNCTION %1$s() OWNER TO %2$s; "
+							 "COMMENT ON FUNCTION %1$s() IS "
+							 "'stands for the job of this name; rivet_drop_job removes both'",
+							 anchor, quote_identifier(GetUserNameFromId(job->owner, false))),
+					NULL, 0);
+}
+
+static List *
+add_uses(List *uses, const char *column, const char *json)
+{
+	JsonbValue *value = config_parse_value(json);
+	ListCell *side;
+	ListCell *key;
+
+	foreach(side, config_open_list(value, column))
+	{
+		foreach(key, config_keys(lfirst(side)))
+		{
+			const char *name = pg_strcasecmp(lfirst(key), SERVER_KEY) == 0
+								   ? config_string(lfirst(side), lfirst(key), NULL)
+								   : NULL;
+			ServerUse *use;
+
+			if (name == NULL || !OidIsValid(get_foreign_server_oid(name, true)))
+				continue;
+			use = palloc(sizeof(ServerUse));
+			*use = (ServerUse){get_foreign_server_oid(name, true), column};
+			use->path = config_is_list(value)
+							? psprintf("{%d,%s}", foreach_current_index(side), (char *) lfirst(key))
+							: psprintf("{%s}", (char *) lfirst(key));
+			uses = lappend(uses, use);
+		}
+	}
+	return uses;
+}
+
+static List *
+server_uses(const Job *job)
+{
+	return add_uses(add_uses(NIL, "source", job->source), "sink", job->sink);
+}
+
+void
+anchor_link_servers(const Job *job)
+{
+	ObjectAddress anchor = {ProcedureRelationId, anchor_field(job->name, Anum_pg_proc_oid)};
+	ListCell *cell;
+
+	if (!OidIsValid(anchor.objectId))
+		return;
+	deleteDependencyRecordsForClass(anchor.classId, anchor.objectId, ForeignServerRelationId,
+									DEPENDENCY_NORMAL);
+	foreach(cell, server_uses(job))
+	{
+		ObjectAddress server = {ForeignServerRelationId, ((ServerUse *) lfirst(cell))->server};
+
+		/* Recording a dependency takes no lock, and DROP SERVER sees only committed ones. */
+		LockDatabaseObject(server.classId, server.objectId, 0, AccessShareLock);
+		if (!SearchSysCacheExists1(FOREIGNSERVEROID, ObjectIdGetDatum(server.objectId)))
+			ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT),
+					errmsg("a server of job \"%s\" has just been dropped", job->name),
+					errhint("Create it again, or name another."));
+		recordDependencyOn(&anchor, &server, DEPENDENCY_NORMAL);
+	}
+}
+
+void
+anchor_link_restored(void)
+{
+	List *rows = catalog_query("SELECT job, source, sink FROM rivet.definitions "
+							   "WHERE NOT EXISTS (SELECT FROM " SERVER_DEPENDENCY
+							   " WHERE p.proname = job::name) "
+							   "AND strpos(lower(source::text || sink::text), $1) > 0",
+							   "\"" SERVER_KEY "\"");
+	ListCell *cell;
+
+	foreach(cell, rows)
+	{
+		char **row = lfirst(cell);
+
+		anchor_link_servers(&(Job){.name = row[0], .source = row[1], .sink = row[2]});
+	}
+	CommandCounterIncrement();
+}
+
+List *
+anchor_jobs_of_server(Oid server)
+{
+	return catalog_column(catalog_query(
+		"SELECT DISTINCT p.proname FROM " SERVER_DEPENDENCY " WHERE d.refobjid = $1::oid "
+		"AND p.proname IN (SELECT job::name FROM rivet.definitions) ORDER BY 1",
+		catalog_int(server)));
+}
+
+void
+anchor_rename_server(const Job *job, Oid server, const char *name)
+{
+	ListCell *cell;
+
+	foreach(cell, server_uses(job))
+	{
+		const ServerUse *use = lfirst(cell);
+
+		if (use->server == server)
+			catalog_query(psprintf("UPDATE rivet.definitions "
+								   "SET %s = jsonb_set(%s, $2::text[], to_jsonb($3)) "
+								   "WHERE job = $1",
+								   use->column, use->column),
+						  job->name, use->path, name);
+	}
+}
