@@ -10,6 +10,7 @@
 
 #define ROUTE_KEY(route) (route)->table->job, (route)->table->name, (route)->sink->target
 #define WHERE_ROUTE " WHERE job = $1 AND source_table = $2 AND target = $3"
+#define WHERE_TABLE " WHERE job = $1 AND (source_table = $2 OR $2 IS NULL)"
 
 RouteState
 bookmark_load(const Route *route)
@@ -70,9 +71,8 @@ bookmark_exists(const Job *job)
 void
 bookmark_delete(const char *job, const char *source_table)
 {
-	catalog_query(
-		"DELETE FROM rivet.bookmarks WHERE job = $1 AND (source_table = $2 OR $2 IS NULL)", job,
-		source_table);
+	catalog_query("DELETE FROM rivet.bookmarks" WHERE_TABLE, job, source_table);
+	catalog_query("DELETE FROM rivet.intents" WHERE_TABLE, job, source_table);
 }
 
 bool

@@ -30,7 +30,7 @@ extern List *bookmark_source_tables(const Job *job, bool with_memos);
 
 extern bool bookmark_exists(const Job *job);
 
-/* Of one source table, or of all if that is NULL. */
+/* Of one source table, or of all if that is NULL.  Intents go too, so settle them first. */
 extern void bookmark_delete(const char *job, const char *source_table);
 
 static inline bool

@@ -56,19 +56,31 @@ caller_check_owner_can_connect(const Job *job)
 	ReleaseSysCache(tuple);
 }
 
-static void
-check_worker_can_start(const Job *job)
+void
+caller_check_not_standby(const Job *job)
 {
 	if (RecoveryInProgress())
 		ereport(ERROR, errcode(ERRCODE_READ_ONLY_SQL_TRANSACTION),
 				errmsg("cannot run job \"%s\" on a standby", job->name),
 				errdetail("A run stores its bookmark and history in this database."),
 				errhint("Run it on the primary."));
+}
+
+void
+caller_report_uncommitted(const Job *job)
+{
+	ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			errmsg("job \"%s\" has changes that are not committed yet", job->name),
+			errdetail("A run is a separate process, and sees only what is committed."),
+			errhint("Commit first.  Statements sent in one string share a transaction."));
+}
+
+static void
+check_worker_can_start(const Job *job)
+{
+	caller_check_not_standby(job);
 	if (lock_job_is_held(job->name))
-		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-				errmsg("job \"%s\" has changes that are not committed yet", job->name),
-				errdetail("A run is a separate process, and sees only what is committed."),
-				errhint("Commit first.  Statements sent in one string share a transaction."));
+		caller_report_uncommitted(job);
 	caller_check_owner_can_connect(job);
 }
 
@@ -129,13 +141,13 @@ relay_message(Call *call, void *data, Size size)
 }
 
 static void
-check_for_deadlock(const Call *call, pid_t worker)
+check_for_deadlock(const Job *job, pid_t worker)
 {
 	if (lock_worker_waits_for_us(worker))
 		ereport(ERROR, errcode(ERRCODE_T_R_DEADLOCK_DETECTED),
-				errmsg("job \"%s\" waits for a lock that this transaction holds", call->job->name),
+				errmsg("job \"%s\" waits for a lock that this transaction holds", job->name),
 				errdetail("A run is a separate process, so neither could go on."),
-				errhint("Commit before calling rivet_run()."));
+				errhint("Commit before calling rivet_run() or rivet_wait()."));
 }
 
 static void
@@ -158,7 +170,7 @@ relay_until_exit(Call *call, pid_t worker)
 
 		if (TimestampDifferenceExceeds(checked_at, GetCurrentTimestamp(), DeadlockTimeout))
 		{
-			check_for_deadlock(call, worker);
+			check_for_deadlock(call->job, worker);
 			checked_at = GetCurrentTimestamp();
 		}
 		MemoryContextSwitchTo(caller);
@@ -225,8 +237,12 @@ make_call(Call *call)
 
 	result = *shared;
 	dsm_detach(call->segment);
-	if (result.succeeded)
+	if (result.succeeded || result.skipped)
 		return result;
+	if (result.detaches && result.has_begun && call->error == NULL)
+		return result;
+	if (result.cancelled)
+		ereport(ERROR, errcode(ERRCODE_QUERY_CANCELED), errmsg(WORKER_CANCELLED));
 	if (call->error != NULL)
 		ThrowErrorData(call->error);
 	ereport(ERROR, errcode(ERRCODE_SYSTEM_ERROR),
@@ -249,4 +265,25 @@ caller_run_report(const Job *job, const ReportRequest *request, RowReceiver rece
 	call->receive_row = receive;
 	call->receiver_argument = argument;
 	make_call(call);
+}
+
+WorkerShared
+caller_start_run(const Job *job, const char *run_id)
+{
+	Call *call = new_call(job, WORKER_RUN, run_id);
+
+	((WorkerShared *) dsm_segment_address(call->segment))->detaches = true;
+	return make_call(call);
+}
+
+/* Only the process that started a worker is told of its end, so any other must ask. */
+bool
+caller_await_exit(const Job *job, pid_t worker, TimestampTz deadline)
+{
+	lock_begin_waiting_for(worker);
+	while (worker_is_run(worker) && GetCurrentTimestamp() < deadline)
+		worker_sleep(SLOT_POLL_MS);
+	check_for_deadlock(job, worker);
+	lock_end_waiting_for(worker);
+	return !worker_is_run(worker);
 }

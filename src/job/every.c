@@ -85,7 +85,8 @@ every_list_jobs(void)
 		"  (SELECT (extract(epoch FROM started_at) * 1000000)::bigint FROM "
 		"    (SELECT * FROM rivet.runs r WHERE r.job = j.job ORDER BY number DESC LIMIT 1) last "
 		"   WHERE status = 'succeeded') "
-		"FROM rivet.jobs j WHERE strpos(lower(options::text), $1) > 0 ORDER BY created_at, job",
+		"FROM rivet.jobs j WHERE strpos(lower(options::text), $1) > 0 "
+		"  AND job NOT IN (SELECT job FROM rivet.pauses) ORDER BY created_at, job",
 		"every");
 	List *jobs = NIL;
 	ListCell *cell;
@@ -146,8 +147,7 @@ count_other_continuous_jobs(const Job *job)
 	{
 		const PGPROC *process = &ProcGlobal->allProcs[i];
 
-		count += process->pid != 0 && process->databaseId != MyDatabaseId &&
-				 text_equal(GetBackgroundWorkerTypeByPid(process->pid), WORKER_TYPE_CONTINUOUS);
+		count += process->databaseId != MyDatabaseId && worker_is_continuous(process->pid);
 	}
 	return count;
 }
@@ -162,14 +162,6 @@ every_check_can_run(const Job *job)
 	caller_check_owner_can_connect(job);
 	if (job->every == EVERY_CONTINUOUS)
 		launcher_admits_continuous(job->name, count_other_continuous_jobs(job), ERROR);
-}
-
-static bool
-is_launched(pid_t pid)
-{
-	const char *type = pid != 0 ? GetBackgroundWorkerTypeByPid(pid) : NULL;
-
-	return text_equal(type, WORKER_TYPE_INTERVAL) || text_equal(type, WORKER_TYPE_CONTINUOUS);
 }
 
 static bool
@@ -196,7 +188,7 @@ every_pause(const Job *job)
 	lock_bar_launches(job->name);
 
 	worker = lock_job_holder(job->name);
-	if (!is_launched(worker))
+	if (!worker_is_launched(worker))
 		return;
 	kill(worker, SIGTERM);
 	while (lock_job_holder(job->name) == worker)

@@ -4,15 +4,13 @@
  */
 #include "postgres.h"
 
-#include "access/htup_details.h"
 #include "catalog/namespace.h"
-#include "funcapi.h"
 #include "miscadmin.h"
 #include "tcop/utility.h"
 #include "utils/builtins.h"
-#include "utils/timestamp.h"
 
 #include "base/text.h"
+#include "job/arguments.h"
 #include "job/bookmark.h"
 #include "job/caller.h"
 #include "job/every.h"
@@ -25,48 +23,17 @@
 
 PG_FUNCTION_INFO_V1(rivet_create_job);
 PG_FUNCTION_INFO_V1(rivet_drop_job);
-PG_FUNCTION_INFO_V1(rivet_run);
 PG_FUNCTION_INFO_V1(rivet_reset);
 PG_FUNCTION_INFO_V1(rivet_set_bookmark);
 
-static void
-require_argument(FunctionCallInfo fcinfo, int position, const char *name)
+/* A restored job's open commit is the original's, and only that may finish or discard it. */
+static bool
+must_settle(const Job *job)
 {
-	if (PG_ARGISNULL(position))
-		ereport(ERROR, errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
-				errmsg("argument \"%s\" must not be null", name), errhint("Give it a value."));
+	return intent_exists(job) && pause_of(job->name) != PAUSE_RESTORED;
 }
 
-static char *
-optional_text(FunctionCallInfo fcinfo, int position)
-{
-	return PG_ARGISNULL(position) ? NULL : text_to_cstring(PG_GETARG_TEXT_PP(position));
-}
-
-static char *
-required_text(FunctionCallInfo fcinfo, int position, const char *name)
-{
-	require_argument(fcinfo, position, name);
-	return optional_text(fcinfo, position);
-}
-
-static char *
-required_json(FunctionCallInfo fcinfo, int position, const char *name)
-{
-	require_argument(fcinfo, position, name);
-	return DatumGetCString(DirectFunctionCall1(jsonb_out, PG_GETARG_DATUM(position)));
-}
-
-static char *
-checked_label(char *label, const char *what, size_t max_bytes)
-{
-	if (text_trim(label)[0] == '\0' || strlen(label) > max_bytes)
-		ereport(ERROR, errcode(ERRCODE_INVALID_NAME), errmsg("%s is blank or too long", what),
-				errhint("Use 1 to %zu bytes.", max_bytes));
-	return label;
-}
-
-/* The job, locked until the transaction ends, and with no commit left open. */
+/* The job, locked until the transaction ends, and with no commit of its own left open. */
 static Job *
 take_job(const char *name, const char *function, WorkerTask task)
 {
@@ -74,12 +41,12 @@ take_job(const char *name, const char *function, WorkerTask task)
 
 	PreventCommandIfReadOnly(function);
 	every_pause(job);
-	if (intent_exists(job))
+	if (must_settle(job))
 		caller_run_worker(job, task, "");
 
 	lock_job(name, false);
 	job = job_require(name);
-	if (intent_exists(job))
+	if (must_settle(job))
 		ereport(ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
 				errmsg("a run of job \"%s\" has just left a commit open", name),
 				errhint("Try again."));
@@ -97,11 +64,11 @@ Datum
 rivet_create_job(PG_FUNCTION_ARGS)
 {
 	Job job = {
-		.name = checked_label(required_text(fcinfo, 0, "name"), "job name", MAX_JOB_NAME_BYTES),
+		.name = argument_label(argument_text(fcinfo, 0, "name"), "job name", MAX_JOB_NAME_BYTES),
 		.owner = GetUserId(),
-		.source = required_json(fcinfo, 1, "source"),
-		.sink = required_json(fcinfo, 2, "sink"),
-		.options = PG_ARGISNULL(3) ? "{}" : required_json(fcinfo, 3, "options"),
+		.source = argument_json(fcinfo, 1, "source"),
+		.sink = argument_json(fcinfo, 2, "sink"),
+		.options = PG_ARGISNULL(3) ? "{}" : argument_json(fcinfo, 3, "options"),
 		.search_path = pstrdup(namespace_search_path),
 	};
 	bool replace = !PG_ARGISNULL(4) && PG_GETARG_BOOL(4);
@@ -136,43 +103,12 @@ rivet_create_job(PG_FUNCTION_ARGS)
 Datum
 rivet_drop_job(PG_FUNCTION_ARGS)
 {
-	Job *job = take_job(required_text(fcinfo, 0, "name"), "rivet_drop_job()", WORKER_DISCARD);
+	Job *job = take_job(argument_text(fcinfo, 0, "name"), "rivet_drop_job()", WORKER_DISCARD);
 
+	bookmark_delete(job->name, NULL);
 	job_delete(job);
 	systems_release_feed(job->name);
 	PG_RETURN_VOID();
-}
-
-static Datum
-run_result(FunctionCallInfo fcinfo, const WorkerShared *run)
-{
-	Interval duration = {.time = run->duration};
-	Datum values[] = {
-		CStringGetTextDatum(run->run_id),	  CStringGetTextDatum("succeeded"),
-		Int64GetDatum(run->totals.rows_read), Int64GetDatum(run->totals.rows_written),
-		Int64GetDatum(run->totals.bytes),	  IntervalPGetDatum(&duration),
-	};
-	bool nulls[lengthof(values)] = {false};
-	TupleDesc desc;
-
-	get_call_result_type(fcinfo, NULL, &desc);
-	return HeapTupleGetDatum(heap_form_tuple(BlessTupleDesc(desc), values, nulls));
-}
-
-Datum
-rivet_run(PG_FUNCTION_ARGS)
-{
-	Job *job = job_require(required_text(fcinfo, 0, "name"));
-	char *run_id = optional_text(fcinfo, 1);
-	WorkerShared run;
-
-	run_id =
-		run_id != NULL ? checked_label(run_id, "run_id", MAX_RUN_ID_BYTES) : worker_new_run_id();
-	every_announce(job);
-	if (every_of(job) == EVERY_CONTINUOUS)
-		every_pause(job);
-	run = caller_run_worker(job, WORKER_RUN, run_id);
-	return run_result(fcinfo, &run);
 }
 
 /* The job's tables, or only the one named. */
@@ -192,8 +128,8 @@ chosen_tables(Job *job, const char *name)
 Datum
 rivet_reset(PG_FUNCTION_ARGS)
 {
-	Job *job = take_job(required_text(fcinfo, 0, "name"), "rivet_reset()", WORKER_DISCARD);
-	char *table = optional_text(fcinfo, 1);
+	Job *job = take_job(argument_text(fcinfo, 0, "name"), "rivet_reset()", WORKER_DISCARD);
+	char *table = argument_optional_text(fcinfo, 1);
 
 	/* Resetting a whole job must work even if its definition no longer does. */
 	if (table != NULL)
@@ -223,17 +159,18 @@ set_bookmarks(const JobTable *table, const char *value)
 
 		cursor_move_by_hand(table->source->spec, &bookmark, value);
 		bookmark_store(lfirst(cell), &bookmark, true);
+		intent_delete(lfirst(cell));
 	}
 }
 
 Datum
 rivet_set_bookmark(PG_FUNCTION_ARGS)
 {
-	char *value = required_text(fcinfo, 1, "value");
-	Job *job = take_job(required_text(fcinfo, 0, "name"), "rivet_set_bookmark()", WORKER_DISCARD);
+	char *value = argument_text(fcinfo, 1, "value");
+	Job *job = take_job(argument_text(fcinfo, 0, "name"), "rivet_set_bookmark()", WORKER_DISCARD);
 	ListCell *cell;
 
-	foreach(cell, chosen_tables(job, optional_text(fcinfo, 2)))
+	foreach(cell, chosen_tables(job, argument_optional_text(fcinfo, 2)))
 		set_bookmarks(lfirst(cell), value);
 	PG_RETURN_VOID();
 }

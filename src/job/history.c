@@ -82,6 +82,31 @@ error_text(const ErrorData *error)
 	return text.data;
 }
 
+static char *
+cut_error_part(char *text, const char *label)
+{
+	char *start = strstr(text, label);
+
+	if (start == NULL)
+		return NULL;
+	*start = '\0';
+	return start + strlen(label);
+}
+
+void
+history_raise(const char *sqlstate, char *text)
+{
+	const char *context = cut_error_part(text, "\nCONTEXT:  ");
+	const char *hint = cut_error_part(text, "\nHINT:  ");
+	const char *detail = cut_error_part(text, "\nDETAIL:  ");
+
+	ereport(ERROR,
+			errcode(MAKE_SQLSTATE(sqlstate[0], sqlstate[1], sqlstate[2], sqlstate[3], sqlstate[4])),
+			errmsg("%s", text), detail != NULL ? errdetail("%s", detail) : 0,
+			hint != NULL ? errhint("%s", hint) : 0,
+			context != NULL ? errcontext("%s", context) : 0);
+}
+
 /* A failed run's record is written after its own memory has gone. */
 static Note *
 note_for(List **notes, const char *name)

@@ -5,6 +5,8 @@
 #ifndef RIVET_HISTORY_H
 #define RIVET_HISTORY_H
 
+#include "base/compat.h"
+
 extern void history_define_settings(void);
 
 /* Records a new run, makes it the current one, and returns its number. */
@@ -21,6 +23,9 @@ extern void history_begin_round(void);
 /* Records the end, or with "running" the progress, with run_totals.  `error` may be NULL. */
 extern void history_end(const char *job, int64 number, const char *status, int64 duration,
 						const ErrorData *error);
+
+/* Raises the error that a row holds, cutting `text` up to do so. */
+pg_noreturn extern void history_raise(const char *sqlstate, char *text);
 
 /* Whether history_end() could go on without waiting for a lock. */
 extern bool history_is_writable(void);

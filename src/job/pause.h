@@ -5,6 +5,8 @@
 #ifndef RIVET_PAUSE_H
 #define RIVET_PAUSE_H
 
+#include "job/job.h"
+
 typedef enum Pause
 {
 	PAUSE_NONE,
@@ -13,6 +15,15 @@ typedef enum Pause
 } Pause;
 
 extern Pause pause_of(const char *job);
+
+/* Whether the job is paused.  If so, tells the user that its run is skipped. */
+extern bool pause_announce_skip(const char *job);
+
+/* Also warns of what a cdc job stands to lose. */
+extern void pause_impose(Job *job);
+
+/* Before a restored job's pause is lifted: says where it cannot simply go on. */
+extern void pause_adopt(Job *job);
 
 /* Makes this database the job's home, and lets it run. */
 extern void pause_lift(const char *job);

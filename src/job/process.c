@@ -15,6 +15,8 @@
 #include "utils/timestamp.h"
 #include "utils/wait_event.h"
 
+#include "base/text.h"
+#include "job/locks.h"
 #include "job/transaction.h"
 #include "job/worker.h"
 
@@ -86,6 +88,38 @@ worker_register(dsm_segment *segment, BackgroundWorkerHandle **handle)
 	strlcpy(worker.bgw_type, type_for(shared->task), BGW_MAXLEN);
 	snprintf(worker.bgw_name, BGW_MAXLEN, "%s %s", type_for(shared->task), shared->job);
 	return RegisterDynamicBackgroundWorker(&worker, handle);
+}
+
+static bool
+has_type(pid_t pid, const char *type)
+{
+	return pid != 0 && text_equal(GetBackgroundWorkerTypeByPid(pid), type);
+}
+
+bool
+worker_is_continuous(pid_t pid)
+{
+	return has_type(pid, WORKER_TYPE_CONTINUOUS);
+}
+
+bool
+worker_is_launched(pid_t pid)
+{
+	return has_type(pid, WORKER_TYPE_INTERVAL) || worker_is_continuous(pid);
+}
+
+bool
+worker_is_run(pid_t pid)
+{
+	return has_type(pid, WORKER_TYPE) || worker_is_launched(pid);
+}
+
+pid_t
+worker_of_job(const char *job)
+{
+	pid_t holder = lock_job_holder(job);
+
+	return worker_is_run(holder) ? holder : 0;
 }
 
 shm_mq_handle *

@@ -158,6 +158,15 @@ replace_carry_bookmarks(Job *stored, const Job *replacement)
 	List *added;
 	ListCell *cell;
 
+	/* Only a restored job has one here, and only the sink that made it can settle it. */
+	if (intent_exists(stored) && !(text_equal(stored->source, replacement->source) &&
+								   text_equal(stored->sink, replacement->sink)))
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("job \"%s\" needs a reset before this change", stored->name),
+				errdetail("It was dumped in the middle of a commit.  A reset leaves that commit to "
+						  "the original."),
+				errhint_reset("First run", &(JobTable){.job = stored->name}));
+
 	/* After a reset the old definition need not even be readable: its server may be gone. */
 	if (!bookmark_exists(stored))
 		return;

@@ -104,3 +104,9 @@ systems_release_feed(const char *job)
 {
 	slot_drop_at_commit(job);
 }
+
+void
+systems_warn_feed_unread(const char *job)
+{
+	slot_warn_keeps_wal(job);
+}

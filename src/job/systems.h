@@ -17,4 +17,7 @@ extern void systems_default_to_streaming(const Server *server, Config *config);
 /* Gives up what was kept for a cdc job's changes, if this transaction commits. */
 extern void systems_release_feed(const char *job);
 
+/* Says what that costs this server while the job is paused, if anything. */
+extern void systems_warn_feed_unread(const char *job);
+
 #endif

@@ -17,6 +17,7 @@
 #include "storage/ipc.h"
 #include "storage/pmsignal.h"
 #include "storage/proc.h"
+#include "tcop/tcopprot.h"
 #include "utils/builtins.h"
 #include "utils/memutils.h"
 #include "utils/timeout.h"
@@ -27,6 +28,7 @@
 #include "job/history.h"
 #include "job/locks.h"
 #include "job/pacer.h"
+#include "job/pause.h"
 #include "job/runner.h"
 #include "job/transaction.h"
 #include "job/worker.h"
@@ -35,6 +37,7 @@
 #define PROGRESS_MS 1000
 
 static WorkerShared *shared;
+static shm_mq_handle *caller_queue;
 static TimestampTz started_at;
 
 /* The run's number while rivet.runs shows it as running, else 0. */
@@ -44,6 +47,7 @@ static int64 open_run;
 static MemoryContext run_context;
 
 static volatile sig_atomic_t timed_out;
+static volatile sig_atomic_t cancel_requested;
 
 static void
 record_end(const char *status, const ErrorData *error)
@@ -83,8 +87,19 @@ on_worker_exit(int code, Datum unused)
 		.message = "the run was stopped by its caller, an administrator or a shutdown",
 	};
 
+	shared->cancelled = cancel_requested;
+	if (shared->cancelled)
+		error = (ErrorData){.sqlerrcode = ERRCODE_QUERY_CANCELED, .message = WORKER_CANCELLED};
 	if (open_run != 0 && PostmasterIsAlive())
 		abandon_run("cancelled", &error);
+}
+
+/* Not a query cancel, which a trigger can catch and a wait for a standby swallows. */
+static void
+on_cancel(SIGNAL_ARGS)
+{
+	cancel_requested = true;
+	die(postgres_signal_arg);
 }
 
 static void
@@ -131,7 +146,12 @@ begin_run(void)
 				errmsg("job \"%s\" changed its owner while the run was starting", job->name),
 				errhint("Run it again."));
 	if (shared->task == WORKER_RUN || is_launched())
+	{
+		shared->skipped = pause_of(job->name) != PAUSE_NONE;
+		if (shared->skipped)
+			proc_exit(0);
 		number = history_begin(job->name, shared->run_id);
+	}
 	transaction_commit_locally();
 	open_run = number;
 	shared->has_begun = true;
@@ -186,12 +206,22 @@ follow(Job *job, TimeoutId timeout)
 	}
 }
 
+/* From here on, messages go only to the server's log. */
+static void
+leave_caller(void)
+{
+	whereToSendOutput = DestNone;
+	shm_mq_detach(caller_queue);
+}
+
 static void
 serve(void)
 {
 	Job *job = begin_run();
 	TimeoutId timeout = RegisterTimeout(USER_TIMEOUT, on_timeout);
 
+	if (shared->detaches)
+		leave_caller();
 	if (shared->task == WORKER_CONTINUOUS)
 		follow(job, timeout);
 	if (job->timeout > 0)
@@ -236,8 +266,12 @@ rivet_worker_main(Datum segment_handle)
 
 	started_at = GetCurrentTimestamp();
 	shared = dsm_segment_address(segment);
+	pqsignal(WORKER_CANCEL_SIGNAL, on_cancel);
 	if (!is_launched())
-		pq_redirect_to_shm_mq(segment, worker_speak(segment));
+	{
+		caller_queue = worker_speak(segment);
+		pq_redirect_to_shm_mq(segment, caller_queue);
+	}
 	BackgroundWorkerInitializeConnectionByOid(shared->database, shared->owner, 0);
 	before_shmem_exit(on_worker_exit, 0);
 

@@ -15,6 +15,8 @@
 #define WORKER_TYPE_CONTINUOUS "rivet continuous run"
 #define WORKER_TYPE_REPORT "rivet report"
 #define WORKER_ROW_MESSAGE 'D'
+#define WORKER_CANCEL_SIGNAL SIGUSR2
+#define WORKER_CANCELLED "the run was stopped by rivet_cancel()"
 #define MAX_JOB_NAME_BYTES (NAMEDATALEN - 1)
 #define MAX_RUN_ID_BYTES 127
 
@@ -47,10 +49,13 @@ typedef struct WorkerShared
 	char job[MAX_JOB_NAME_BYTES + 1];
 	char run_id[MAX_RUN_ID_BYTES + 1];
 	ReportRequest report;
+	bool detaches; /* it leaves the queue once the run is under way */
 
 	/* The caller reads these once the worker has left the queue. */
 	bool has_begun;
 	bool succeeded;
+	bool skipped;	/* the job is paused */
+	bool cancelled; /* by WORKER_CANCEL_SIGNAL */
 	RunTotals totals;
 	int64 duration; /* microseconds */
 } WorkerShared;
@@ -63,6 +68,14 @@ extern dsm_segment *worker_create_segment(WorkerTask task, Oid database, Oid own
 										  const char *run_id);
 extern bool worker_register(dsm_segment *segment, BackgroundWorkerHandle **handle);
 extern shm_mq_handle *worker_listen(dsm_segment *segment);
+
+/* The process that is running the job, or 0. */
+extern pid_t worker_of_job(const char *job);
+
+/* Of any process, even one that has gone. */
+extern bool worker_is_launched(pid_t pid);
+extern bool worker_is_continuous(pid_t pid);
+extern bool worker_is_run(pid_t pid);
 
 /* For the worker.  Attaching also takes the signals. */
 extern void worker_take_signals(void);

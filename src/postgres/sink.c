@@ -11,6 +11,7 @@
 #include "access/relation.h"
 #include "catalog/namespace.h"
 #include "catalog/pg_class.h"
+#include "commands/comment.h"
 #include "miscadmin.h"
 #include "storage/lmgr.h"
 #include "utils/builtins.h"
@@ -72,6 +73,23 @@ creation_memo(Oid relid)
 	return psprintf("%u", relid);
 }
 
+static char *
+creation_comment(const Sink *sink)
+{
+	return psprintf("created by rivet job %s", quote_literal_cstr(sink->job));
+}
+
+/* A restored table has another OID, but keeps its comment. */
+static bool
+was_created_by_job(const Sink *sink, Oid relid)
+{
+	const char *created = state_get(sink->memo, MEMO_CREATED);
+
+	return created != NULL &&
+		   (text_equal(created, creation_memo(relid)) ||
+			text_equal(GetComment(relid, RelationRelationId, 0), creation_comment(sink)));
+}
+
 /* Keeps runs of different jobs from adding the same key.  Blocks neither readers nor writers. */
 static void
 wait_for_other_jobs(const Target *target)
@@ -111,7 +129,7 @@ check_may_replace(PostgresSink *self)
 	Sink *sink = &self->base;
 
 	self->is_empty = claim_if_empty(self->target);
-	if (text_equal(state_get(sink->memo, MEMO_CREATED), creation_memo(self->target->relid)))
+	if (was_created_by_job(sink, self->target->relid))
 		return;
 	if (!self->is_empty)
 		sink_check_may_empty(sink);
@@ -148,6 +166,7 @@ find_or_create(PostgresSink *self, RowSchema *schema)
 	sink_check_may_create(sink);
 	relid = create_table(self->name, schema, sink->mode != MODE_APPEND);
 	LockRelationOid(relid, RowExclusiveLock);
+	CreateComments(relid, RelationRelationId, 0, creation_comment(sink));
 	sink->memo = state_put(sink->memo, MEMO_CREATED, creation_memo(relid));
 	self->is_new = self->is_empty = true;
 	return relid;

@@ -159,6 +159,20 @@ slot_exists(const char *name)
 }
 
 void
+slot_warn_keeps_wal(const char *job)
+{
+	if (slot_exists(slot_name(job)))
+		ereport(WARNING,
+				errmsg("the replication slot of job \"%s\" keeps WAL while it is paused", job),
+				max_slot_wal_keep_size_mb < 0
+					? errdetail("Nothing limits that, so it can fill the disk.")
+					: errdetail("Past max_slot_wal_keep_size the slot is lost, and the tables must "
+								"be copied again."),
+				errhint("For a long pause, give up the slot now: SELECT rivet_reset(%s);",
+						quote_literal_cstr(job)));
+}
+
+void
 slot_drop(const char *job)
 {
 	if (slot_exists(slot_name(job)))

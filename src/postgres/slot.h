@@ -20,6 +20,9 @@ extern XLogRecPtr slot_create(const char *job);
 /* Raises an error unless the slot still has every change from `needed` on. */
 extern void slot_check_reaches(const char *job, XLogRecPtr needed);
 
+/* For a job that is being paused.  Says nothing if it has no slot. */
+extern void slot_warn_keeps_wal(const char *job);
+
 extern void slot_drop(const char *job);
 
 /* Dropping cannot be rolled back, so it waits until this transaction has committed. */
