@@ -6,7 +6,7 @@
 
 #include <signal.h>
 
-#include "tcop/utility.h"
+#include "miscadmin.h"
 #include "utils/builtins.h"
 #include "utils/timestamp.h"
 
