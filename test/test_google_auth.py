@@ -287,7 +287,7 @@ def test_bad_mappings_are_refused_without_showing_the_key(db, server, google_aut
         ({"auth": "service_account_key_path", "path": text}, "absolute path"),
         ({"auth": "service_account_key", "json": text[:-1]}, "not a JSON object"),
         (inline(key | {"client_email": None}), '"client_email" is missing'),
-        (inline(key | {"type": "external_account"}), '"external_account" is not supported'),
+        (inline(key | {"type": "gdch_service_account"}), '"gdch_service_account" is not supported'),
         (inline(key | {"private_key": encrypted.decode()}), "unencrypted RSA key"),
         (inline(key | {"private_key": elliptic.decode()}), "unencrypted RSA key"),
         (inline(key | {"token_uri": "file:///token"}), "token_uri"),

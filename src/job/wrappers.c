@@ -35,25 +35,18 @@ typedef struct OptionSpec
 } OptionSpec;
 
 static const OptionSpec spanner_options[] = {
-	{"project_id", OPTION_TEXT, true},
-	{"instance", OPTION_TEXT, true},
-	{"database", OPTION_TEXT, true},
-	{"endpoint", OPTION_ENDPOINT},
-	{"token_endpoint", OPTION_ENDPOINT},
-	{"ca_file", OPTION_CA_FILE},
-	{NULL},
+	{"project_id", OPTION_TEXT, true},	 {"instance", OPTION_TEXT, true},
+	{"database", OPTION_TEXT, true},	 {"endpoint", OPTION_ENDPOINT},
+	{"token_endpoint", OPTION_ENDPOINT}, {"iam_endpoint", OPTION_ENDPOINT},
+	{"ca_file", OPTION_CA_FILE},		 {NULL},
 };
 
 static const OptionSpec bigquery_options[] = {
-	{"project_id", OPTION_TEXT},
-	{"location", OPTION_TEXT},
-	{"staging_uri", OPTION_BUCKET_URI},
-	{"endpoint", OPTION_ENDPOINT},
-	{"write_endpoint", OPTION_ENDPOINT},
-	{"storage_endpoint", OPTION_ENDPOINT},
-	{"token_endpoint", OPTION_ENDPOINT},
-	{"ca_file", OPTION_CA_FILE},
-	{NULL},
+	{"project_id", OPTION_TEXT},		 {"location", OPTION_TEXT},
+	{"staging_uri", OPTION_BUCKET_URI},	 {"endpoint", OPTION_ENDPOINT},
+	{"write_endpoint", OPTION_ENDPOINT}, {"storage_endpoint", OPTION_ENDPOINT},
+	{"token_endpoint", OPTION_ENDPOINT}, {"iam_endpoint", OPTION_ENDPOINT},
+	{"ca_file", OPTION_CA_FILE},		 {NULL},
 };
 
 static const OptionSpec zerobus_options[] = {

@@ -54,13 +54,19 @@ url_part(CURLU *url, CURLUPart which)
 }
 
 static bool
-is_loopback(const char *host)
+is_in_network(const char *host, const char *network, int bits)
 {
 	struct in_addr address;
 
-	if (inet_pton(AF_INET, host, &address) == 1)
-		return ntohl(address.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
-	return strcmp(host, "localhost") == 0 || strcmp(host, "[::1]") == 0;
+	return inet_pton(AF_INET, host, &address) == 1 &&
+		   ntohl(address.s_addr ^ inet_addr(network)) >> (32 - bits) == 0;
+}
+
+static bool
+is_loopback(const char *host)
+{
+	return is_in_network(host, "127.0.0.0", 8) || strcmp(host, "localhost") == 0 ||
+		   strcmp(host, "[::1]") == 0;
 }
 
 Endpoint *
@@ -90,7 +96,8 @@ endpoint_parse_with_path(const char *option, const char *url, const char *ca_fil
 	endpoint->authority = port != NULL ? psprintf("%s:%s", host, port) : host;
 	endpoint->url = psprintf("%s://%s", endpoint->tls ? "https" : "http", endpoint->authority);
 	endpoint->loopback = is_loopback(host);
-	endpoint->direct = endpoint->loopback;
+	endpoint->link_local = is_in_network(host, "169.254.0.0", 16);
+	endpoint->direct = endpoint->loopback || endpoint->link_local;
 	endpoint->ca_file = ca_file;
 
 	query = url_part(parts, CURLUPART_QUERY);
@@ -113,7 +120,7 @@ endpoint_parse(const char *option, const char *url, const char *ca_file)
 }
 
 Endpoint *
-endpoint_of_server(Server *server, const char *option, const char *default_url)
+endpoint_of_server(const Server *server, const char *option, const char *default_url)
 {
 	const char *url = server_option(server, option);
 

@@ -10,6 +10,7 @@ typedef struct Endpoint
 	char *authority;	 /* "host:port", or "host" if no port was given */
 	bool tls;			 /* the certificate and host name are then always verified */
 	bool loopback;		 /* never reached through a proxy; may get credentials in plaintext */
+	bool link_local;	 /* in 169.254.0.0/16, like the metadata services of clouds */
 	bool direct;		 /* never reached through a proxy */
 	const char *ca_file; /* NULL for the system's authorities */
 } Endpoint;
@@ -25,7 +26,8 @@ extern Endpoint *endpoint_parse_with_path(const char *option, const char *url, c
 										  char **path);
 
 /* The endpoint in one of a server's options, or else default_url, with the server's ca_file. */
-extern Endpoint *endpoint_of_server(Server *server, const char *option, const char *default_url);
+extern Endpoint *endpoint_of_server(const Server *server, const char *option,
+									const char *default_url);
 
 /* Raises an error unless the endpoint has TLS or is loopback. */
 extern void endpoint_require_private(const Endpoint *endpoint);

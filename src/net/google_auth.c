@@ -7,6 +7,7 @@
 #include "base/privilege.h"
 #include "base/text.h"
 #include "net/google_auth.h"
+#include "net/google_impersonation.h"
 #include "net/google_key.h"
 #include "net/oauth.h"
 
@@ -80,7 +81,7 @@ check_option_names(List *options, AuthKind kind)
 	if (kinds[kind].option != NULL)
 		allowed = lappend(allowed, pstrdup(kinds[kind].option));
 	if (kind != AUTH_NONE)
-		allowed = lappend(allowed, "quota_project_id");
+		allowed = list_concat(allowed, list_make2("quota_project_id", GOOGLE_IMPERSONATION_OPTION));
 	foreach(cell, options)
 	{
 		const char *name = lfirst_node(DefElem, cell)->defname;
@@ -99,8 +100,13 @@ static void
 check_inline_key(List *options)
 {
 	const GoogleKey *key = inline_key(options);
+	ListCell *cell;
 	char *path;
 
+	if (key->federation != NULL)
+		google_federation_require_rights(key->federation);
+	foreach(cell, key->impersonations)
+		google_impersonation_require_rights(lfirst(cell));
 	if (strcmp(key->token_uri, GOOGLE_TOKEN_URI) == 0)
 		return;
 	privilege_require(PRIVILEGE_ENDPOINTS, "use a key with a \"token_uri\" of its own");
@@ -121,12 +127,6 @@ check_key_path(List *options)
 				errhidestmt(true));
 }
 
-static List *
-quota_headers(const char *project)
-{
-	return project != NULL ? list_make1(endpoint_header("x-goog-user-project", project)) : NIL;
-}
-
 void
 google_auth_validate(List *options)
 {
@@ -139,7 +139,8 @@ google_auth_validate(List *options)
 		check_inline_key(options);
 	if (kind == AUTH_KEY_PATH)
 		check_key_path(options);
-	quota_headers(option_value(options, "quota_project_id"));
+	google_quota_headers(option_value(options, "quota_project_id"));
+	google_impersonation_of_mapping(options);
 }
 
 /* An empty variable counts as unset. */
@@ -228,6 +229,9 @@ refusal_hint(const GoogleKey *key, const char *reason)
 {
 	if (key == NULL)
 		return "Attach a service account to this machine, or put a key in the user mapping.";
+	if (key->federation != NULL)
+		return "Check that the subject token is current, and that the pool's provider accepts its "
+			   "issuer, audience and attributes.";
 	if (key->private_key == NULL)
 		return "Run \"gcloud auth application-default login\" again, or use a service account.";
 	if (strstr(reason, "timeframe") != NULL)
@@ -261,18 +265,20 @@ current_key(const Server *server, List *options, AuthKind kind)
 	return application_default_key();
 }
 
+/* The token of the key itself, or without one the machine's. Otherwise as TokenFetch. */
 static bool
-fetch_token(void *arg, bool early, Token *token)
+fetch_own_token(Server *server, const GoogleKey *key, bool early, Token *token)
 {
-	Server *server = arg;
-	List *options = server_mapping_options(server);
-	AuthKind kind = auth_kind(options);
-	const GoogleKey *key = current_key(server, options, kind);
-	const char *quota_project = option_value(options, "quota_project_id");
-	const HttpReply *reply =
-		key != NULL ? ask_token_service(server, key, early) : ask_metadata_server(early);
+	const HttpReply *reply;
 
-	if (reply->status != 200 && early)
+	if (key == NULL)
+		reply = ask_metadata_server(early);
+	else if (key->federation != NULL)
+		reply = google_federation_exchange(key->federation, server, early);
+	else
+		reply = ask_token_service(server, key, early);
+
+	if (reply == NULL || (reply->status != 200 && early))
 		return false;
 	if (reply->status != 200)
 		report_refusal(server, key, reply);
@@ -280,14 +286,36 @@ fetch_token(void *arg, bool early, Token *token)
 		ereport(ERROR, errcode(ERRCODE_PROTOCOL_VIOLATION),
 				errmsg("could not get a Google access token for server \"%s\"", server->name),
 				errdetail("The reply is not a JSON object with an \"access_token\"."),
-				errhint("Check the server's token_endpoint, and any proxy on the way to it."));
+				errhint("Check the token service's URL, and any proxy on the way to it."));
+	token->headers = google_quota_headers(key != NULL ? key->quota_project : NULL);
+	return true;
+}
+
+static bool
+fetch_token(void *arg, bool early, Token *token)
+{
+	Server *server = arg;
+	List *options = server_mapping_options(server);
+	AuthKind kind = auth_kind(options);
+	const GoogleKey *key = current_key(server, options, kind);
+	List *impersonations = list_concat_copy(key != NULL ? key->impersonations : NIL,
+											google_impersonation_of_mapping(options));
+	const char *quota_project = option_value(options, "quota_project_id");
+	ListCell *cell;
+
+	if (!fetch_own_token(server, key, early, token))
+		return false;
+	foreach(cell, impersonations)
+	{
+		if (!google_impersonate(lfirst(cell), server, early, token))
+			return false;
+	}
 
 	/* The environment is the machine's, so it goes only with the machine's identity. */
 	if (quota_project == NULL && kind == AUTH_APPLICATION_DEFAULT)
 		quota_project = environment("GOOGLE_CLOUD_QUOTA_PROJECT");
-	if (quota_project == NULL && key != NULL)
-		quota_project = key->quota_project;
-	token->headers = quota_headers(quota_project);
+	if (quota_project != NULL)
+		token->headers = google_quota_headers(quota_project);
 	return true;
 }
 

@@ -1,11 +1,9 @@
 #include "postgres.h"
 
+#include "base/text.h"
 #include "net/json.h"
 #include "net/oauth.h"
 #include "net/remote.h"
-
-/* In seconds. A token is trusted no longer than this, whatever its issuer says. */
-#define MAX_LIFETIME 3600
 
 HttpRequest
 oauth_request(const char *service, const char *form, bool early)
@@ -20,6 +18,27 @@ oauth_request(const char *service, const char *form, bool early)
 		.is_transient = oauth_is_transient,
 		.once = early,
 	};
+}
+
+char *
+oauth_escape_secret(const char *secret)
+{
+	char *escaped = endpoint_escape(secret);
+
+	remote_hide(secret);
+	remote_hide(escaped);
+	return escaped;
+}
+
+char *
+oauth_basic_header(const char *client_id, const char *secret)
+{
+	const char *pair = psprintf("%s:%s", client_id, secret);
+	const char *encoded = text_base64(pair, strlen(pair));
+
+	remote_hide(secret);
+	remote_hide(encoded);
+	return endpoint_header("authorization", psprintf("Basic %s", encoded));
 }
 
 bool
@@ -44,7 +63,8 @@ oauth_read_token(const HttpReply *reply, Token *token)
 	double seconds = json_number_value(json_object_get(body, "expires_in"));
 
 	token->value = net_json_string(body, "access_token");
-	token->lifetime = (int64) (1000 * (seconds > 0 ? Min(seconds, MAX_LIFETIME) : MAX_LIFETIME));
+	token->lifetime =
+		(int64) (1000 * (seconds > 0 ? Min(seconds, OAUTH_MAX_LIFETIME) : OAUTH_MAX_LIFETIME));
 	return token->value != NULL && token->value[0] != '\0';
 }
 

@@ -6,8 +6,16 @@
 
 #define OAUTH_MAX_REPLY ((size_t) 256 * 1024)
 
+/* In seconds. A token is trusted no longer than this, whatever its issuer says. */
+#define OAUTH_MAX_LIFETIME 3600
+
 /* A request that posts the form, lacking only its endpoint and path. `early` is TokenFetch's. */
 extern HttpRequest oauth_request(const char *service, const char *form, bool early);
+
+/* A form's value, and the header that authenticates a client. Both keep the secret out of messages.
+ */
+extern char *oauth_escape_secret(const char *secret);
+extern char *oauth_basic_header(const char *client_id, const char *secret);
 
 extern bool oauth_is_transient(const HttpReply *reply);
 

@@ -64,13 +64,9 @@ static char *
 basic_authorization(const Server *server)
 {
 	List *options = server_mapping_options(server);
-	const char *secret = credential(options, "client_secret");
-	const char *pair = psprintf("%s:%s", credential(options, "client_id"), secret);
-	const char *encoded = text_base64(pair, strlen(pair));
 
-	remote_hide(secret);
-	remote_hide(encoded);
-	return endpoint_header("authorization", psprintf("Basic %s", encoded));
+	return oauth_basic_header(credential(options, "client_id"),
+							  credential(options, "client_secret"));
 }
 
 /* The client's ID is shown only once it has proved to be one, and not a secret in its place. */

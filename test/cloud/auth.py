@@ -1,7 +1,9 @@
-"""Google's token endpoint and metadata server, and the credentials that they accept."""
+"""Google's token endpoint, IAM Credentials API and metadata server, and the credentials that they accept."""
 
 import functools
+import itertools
 import json
+import re
 import secrets
 import time
 from collections.abc import Collection
@@ -35,6 +37,8 @@ _SCOPES = {
 _AUDIENCE = "https://oauth2.googleapis.com/token"
 _JWT_GRANT = "urn:ietf:params:oauth:grant-type:jwt-bearer"
 _CLOCK_SKEW_SECONDS = 300
+_ACCOUNTS = "projects/-/serviceAccounts/"
+_IMPERSONATION_PATH = f"/v1/{_ACCOUNTS}{{account}}:generateAccessToken"
 
 
 @dataclass
@@ -48,7 +52,7 @@ class Token:
 
 
 class GoogleAuth(RestService):
-    """The token endpoint, at `token_url`; its calls are named "token".
+    """The token endpoint, at `token_url`; its calls are named "token", and those to impersonate "impersonate".
 
     Pass it as `auth` to the other stand-ins, and they accept only its tokens. Settings:
 
@@ -56,6 +60,7 @@ class GoogleAuth(RestService):
     - `refused_early`: tokens are refused this many seconds before they expire.
     - `refuse_tokens`: every token is refused, new ones too.
     - `denied`: subjects (client emails) whose tokens are valid but lack permission.
+    - `token_creators`: the pairs of a subject and a service account that it may impersonate.
 
     `tokens` maps each token issued to its Token; `secrets()` lists all that must never leak.
     """
@@ -65,11 +70,17 @@ class GoogleAuth(RestService):
         self.refused_early = 0.0
         self.refuse_tokens = False
         self.denied: set[str] = set()
+        self.token_creators: set[tuple[str, str]] = set()
+        self.other_secrets: list[str] = []
         self.tokens: dict[str, Token] = {}
         self._accounts: dict[str, dict[str, str]] = {}
         self._users: dict[str, dict[str, str]] = {}
         self._revoked: list[dict[str, str]] = []
-        super().__init__([Route("token", "POST", "/token", GoogleAuth._grant)], tls, port)
+        routes = [
+            Route("token", "POST", "/token", GoogleAuth._grant),
+            Route("impersonate", "POST", _IMPERSONATION_PATH, GoogleAuth._impersonate),
+        ]
+        super().__init__(routes, tls, port)
         self.token_url = f"{self.url}/token"
 
     def service_account_key(self, name: str = "rivet", **fields: str) -> dict[str, str]:
@@ -105,13 +116,25 @@ class GoogleAuth(RestService):
         self._users[user["refresh_token"]] = user
         return user | fields
 
+    def impersonation_url(self, account: str) -> str:
+        return self.url + _IMPERSONATION_PATH.format(account=account)
+
+    def impersonated(self, source: dict[str, Any], account: str, **fields: Any) -> dict[str, Any]:
+        """The content of the file that gcloud's login writes with `--impersonate-service-account`."""
+        return {
+            "type": "impersonated_service_account",
+            "source_credentials": source,
+            "service_account_impersonation_url": self.impersonation_url(account),
+            "delegates": [],
+        } | fields
+
     def mapping_options(self) -> dict[str, str]:
         """The options of a user mapping that holds a good key inline."""
         return {"auth": "service_account_key", "json": json.dumps(self.service_account_key())}
 
     def endpoint_options(self) -> dict[str, str]:
         options = super().endpoint_options()
-        options["token_endpoint"] = options.pop("endpoint")
+        options["token_endpoint"] = options["iam_endpoint"] = options.pop("endpoint")
         return options
 
     def revoke(self, credentials: dict[str, str]) -> None:
@@ -127,13 +150,13 @@ class GoogleAuth(RestService):
             token.revoked = True
 
     def secrets(self) -> list[str]:
-        found = list(self.tokens)
+        found = [*self.tokens, *self.other_secrets]
         for credentials in [*self._accounts.values(), *self._users.values(), *self._revoked]:
             if "private_key" in credentials:
                 found += credentials["private_key"].splitlines()[1:-2]
             else:
                 found += [credentials["client_secret"], credentials["refresh_token"]]
-        forms = [_form(request) for request in self.requests]
+        forms = [dict(parse_qsl(request.body.decode(errors="replace"))) for request in self.requests]
         return found + [form["assertion"] for form in forms if "assertion" in form]
 
     def issue(self, subject: str, scopes: Collection[str] = ("cloud-platform",)) -> dict[str, Any]:
@@ -142,8 +165,8 @@ class GoogleAuth(RestService):
         self.tokens[value] = Token(subject, set(scopes), time.monotonic() + self.token_lifetime)
         return {"access_token": value, "expires_in": self.token_lifetime, "token_type": "Bearer"}
 
-    def verify(self, request: Request, scope: str) -> None:
-        """Raise Fail (401 or 403) unless the request's bearer token is good for `scope`."""
+    def verify(self, request: Request, scope: str) -> Token:
+        """Return the request's bearer token, or raise Fail (401 or 403) unless it is good for `scope`."""
         scheme, _, value = request.headers.get("authorization", "").partition(" ")
         token = self.tokens.get(value) if scheme == "Bearer" else None
         if (
@@ -157,15 +180,45 @@ class GoogleAuth(RestService):
             raise Fail(403, "Request had insufficient authentication scopes.")
         if token.subject in self.denied:
             raise Fail(403, f"Permission denied for {token.subject}.")
+        return token
 
     def _error_body(self, failure: Fail) -> Any:
         default = "invalid_request" if int(failure.status) < 500 else "internal_failure"
         return {"error": failure.reason or default, "error_description": failure.message}
 
+    def _impersonate(self, request: Request, account: str) -> Reply:
+        try:
+            return Reply(self._generate_access_token(request, account))
+        except Fail as failure:
+            status = {400: "INVALID_ARGUMENT", 401: "UNAUTHENTICATED", 403: "PERMISSION_DENIED"}[int(failure.status)]
+            error = {"code": failure.status, "message": failure.message, "status": status}
+            return Reply({"error": error}, int(failure.status))
+
+    def _generate_access_token(self, request: Request, account: str) -> dict[str, str]:
+        caller = self.verify(request, "iam").subject
+        if request.headers.get("content-type") != "application/json":
+            raise Fail(400, "Invalid JSON payload received.")
+        body = request.json
+        delegates = body.get("delegates") or []
+        lifetime = re.fullmatch(r"(\d+)s", body.get("lifetime", "3600s"))
+        if (
+            not set(body) <= {"scope", "lifetime", "delegates"}
+            or not body.get("scope")
+            or not lifetime
+            or int(lifetime[1]) > 3600
+            or not all(name.startswith(_ACCOUNTS) for name in delegates)
+        ):
+            raise Fail(400, "Request contains an invalid argument.")
+        chain = [caller, *(name.removeprefix(_ACCOUNTS) for name in delegates), account]
+        if not set(itertools.pairwise(chain)) <= self.token_creators:
+            raise Fail(403, "Permission 'iam.serviceAccounts.getAccessToken' denied on resource (or it may not exist).")
+        token = self.issue(account, short_scopes(body["scope"]))["access_token"]
+        self.tokens[token].expires = time.monotonic() + int(lifetime[1])
+        expiry = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(time.time() + int(lifetime[1])))
+        return {"accessToken": token, "expireTime": expiry}
+
     def _grant(self, request: Request) -> Reply:
-        if not request.headers.get("content-type", "").startswith("application/x-www-form-"):
-            raise Fail(400, "The body must be a form.")
-        form = _form(request)
+        form = form_of(request)
         if form.get("grant_type") == _JWT_GRANT:
             return Reply(self._jwt_grant(form.get("assertion", "")))
         if form.get("grant_type") == "refresh_token":
@@ -188,7 +241,7 @@ class GoogleAuth(RestService):
             raise _invalid_grant("Invalid JWT: Failed audience check.")
         if claims.get("sub", claims["iss"]) != claims["iss"]:
             raise Fail(401, "Client is unauthorized to act as this user.", "unauthorized_client")
-        return self.issue(claims["iss"], _short_scopes(str(claims.get("scope")).split(" ")))
+        return self.issue(claims["iss"], short_scopes(str(claims.get("scope")).split(" ")))
 
     def _signed_claims(self, assertion: str) -> dict[str, Any]:
         try:
@@ -242,7 +295,7 @@ class MetadataServer(RestService):
         if not self.attached:
             raise Fail(404, "Not Found")
         scopes = request.query.get("scopes", f"{SCOPE_PREFIX}cloud-platform").split(",")
-        token = self.auth.issue("machine", _short_scopes(scopes))
+        token = self.auth.issue("machine", short_scopes(scopes))
         return Reply(token, headers={"Metadata-Flavor": "Google"})
 
 
@@ -270,11 +323,13 @@ def _rsa_key(_owner: str) -> rsa.RSAPrivateKey:
     return rsa.generate_private_key(65537, 2048)
 
 
-def _form(request: Request) -> dict[str, str]:
+def form_of(request: Request) -> dict[str, str]:
+    if not request.headers.get("content-type", "").startswith("application/x-www-form-"):
+        raise Fail(400, "The body must be a form.")
     return dict(parse_qsl(request.body.decode(errors="replace")))
 
 
-def _short_scopes(scopes: list[str]) -> list[str]:
+def short_scopes(scopes: list[str]) -> list[str]:
     if not set(scopes) <= {SCOPE_PREFIX + scope for scope in _SCOPES}:
         raise Fail(400, "Invalid OAuth scope or ID token audience provided.", "invalid_scope")
     return [scope.removeprefix(SCOPE_PREFIX) for scope in scopes]

@@ -14,6 +14,7 @@ import pytest
 
 from .auth import GoogleAuth, MetadataServer
 from .bigquery import BigQuery
+from .federation import Federation
 from .tls import Certificates
 
 
@@ -33,6 +34,11 @@ def start():
 @pytest.fixture
 def google_auth(start, certificates):
     return start(GoogleAuth(certificates.trusted))
+
+
+@pytest.fixture
+def federation(start, google_auth):
+    return start(Federation(google_auth))
 
 
 @pytest.fixture
