@@ -1,8 +1,13 @@
 """One small job for each protocol, so that a test of the network runs on both: a pull (gRPC) and a push (HTTP)."""
 
+import json
 import time
 
+import psycopg
+import pytest
+
 from cloud.bigquery import BigQuery
+from harness.database import Error
 from harness.process import wait_until
 
 IDS = [1, 2, 3]
@@ -81,6 +86,26 @@ def start_route(protocol, db, start, auth, tls):
     from cloud.spanner import Spanner  # Slow to import.
 
     return Pull(db, start(Spanner(auth, tls)))
+
+
+def inline(key):
+    return {"auth": "service_account_key", "json": json.dumps(key)}
+
+
+def mapping_error(session, options):
+    with pytest.raises(psycopg.Error) as caught:
+        session.create_user_mapping("s", options)
+    return Error.of(caught.value)
+
+
+def subjects(route):
+    """Who made the route's calls, in order."""
+    tokens = route.service.auth.tokens
+    return [tokens[call.headers["authorization"].removeprefix("Bearer ")].subject for call in route.calls()]
+
+
+def quota_project(route):
+    return route.calls()[-1].headers.get("x-goog-user-project")
 
 
 def assert_no_secret(auth, *texts):

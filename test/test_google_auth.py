@@ -9,17 +9,12 @@ from cryptography.hazmat.primitives.asymmetric import ec
 
 from cloud.faults import ALWAYS, Fail, Malformed, Oversized, Reset, Stall
 from cloud.tls import private_pem
-from harness.database import Error
 from harness.process import DEAD_ENDPOINT
-from routes import PROTOCOLS, assert_no_secret, start_route
+from routes import PROTOCOLS, assert_no_secret, inline, mapping_error, quota_project, start_route, subjects
 
 GOOGLE_TOKEN_URI = "https://oauth2.googleapis.com/token"
 DEFAULT = {"auth": "application_default"}
 GCLOUD_FILE = "application_default_credentials.json"
-
-
-def inline(key):
-    return {"auth": "service_account_key", "json": json.dumps(key)}
 
 
 @pytest.fixture
@@ -36,16 +31,6 @@ def route(request, db, route_in):
 def push(db, route_in):
     """For what does not depend on the protocol."""
     return route_in(db)
-
-
-def subjects(route):
-    """Who made the route's calls, in order."""
-    tokens = route.service.auth.tokens
-    return [tokens[call.headers["authorization"].removeprefix("Bearer ")].subject for call in route.calls()]
-
-
-def quota_project(route):
-    return route.calls()[-1].headers.get("x-goog-user-project")
 
 
 # The kinds of credentials
@@ -257,12 +242,6 @@ def test_unusable_key_files(push, db, cluster):
 
 
 # The validator
-
-
-def mapping_error(session, options):
-    with pytest.raises(psycopg.Error) as caught:
-        session.create_user_mapping("s", options)
-    return Error.of(caught.value)
 
 
 @pytest.fixture

@@ -5,12 +5,14 @@ import time
 import jwt
 import pytest
 import requests
+from google.auth import identity_pool, impersonated_credentials
 from google.auth.compute_engine import _metadata
-from google.auth.exceptions import RefreshError
+from google.auth.exceptions import OAuthError, RefreshError
 from google.auth.transport.requests import Request
 from google.oauth2 import credentials, service_account
 
 from cloud.auth import SCOPE_PREFIX, GoogleAuth
+from cloud.federation import WORKFORCE_POOL
 
 SCOPES = [f"{SCOPE_PREFIX}cloud-platform"]
 
@@ -54,6 +56,49 @@ def test_refresh_token(google_auth, http):
     google_auth.revoke(file)
     with pytest.raises(RefreshError, match="expired or revoked"):
         user.refresh(Request(http))
+
+
+def federated_token(file, http):
+    account = identity_pool.Credentials.from_info(file, scopes=SCOPES)
+    account.refresh(Request(http))
+    return account.token
+
+
+def test_federation(google_auth, federation, http, tmp_path):
+    path = tmp_path / "token"
+    path.write_text(federation.subject_token())
+    from_file = {"file": str(path)}
+    for file in [
+        federation.external_account(from_file),
+        federation.external_account(federation.url_source()),
+        federation.external_account(federation.url_source(as_json=True)),
+        federation.external_account(from_file, audience=WORKFORCE_POOL, workforce_pool_user_project="billed"),
+        federation.external_account(from_file, audience=WORKFORCE_POOL, **federation.client),
+    ]:
+        assert google_auth.tokens[federated_token(file, http)].subject == "workload"
+    assert federation.user_projects == ["billed"]
+
+    with pytest.raises(OAuthError, match="user project"):
+        federated_token(federation.external_account(from_file, audience=WORKFORCE_POOL), http)
+    path.write_text(federation.subject_token() + "\n")
+    with pytest.raises(OAuthError, match="invalid_grant"):
+        federated_token(federation.external_account(from_file), http)
+
+
+def test_impersonation(google_auth, federation, http):
+    target, delegate, key = "target@p.test", "delegate@p.test", google_auth.service_account_key()
+    url = google_auth.impersonation_url(target)
+    file = federation.external_account(federation.url_source(), service_account_impersonation_url=url)
+    with pytest.raises(RefreshError, match="PERMISSION_DENIED"):
+        federated_token(file, http)
+    google_auth.token_creators = {("workload", target), (key["client_email"], delegate), (delegate, target)}
+    assert google_auth.tokens[federated_token(file, http)].subject == target
+
+    source = service_account.Credentials.from_service_account_info(key)
+    delegates = [f"projects/-/serviceAccounts/{delegate}"]
+    account = impersonated_credentials.Credentials(source, target, SCOPES, delegates, iam_endpoint_override=url)
+    account.refresh(Request(http))
+    assert google_auth.tokens[account.token].subject == target
 
 
 def test_metadata_server(google_auth, metadata_server, http):
