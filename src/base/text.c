@@ -30,6 +30,15 @@ text_from_utf8(const char *utf8)
 	return pg_any_to_server(utf8, (int) strlen(utf8), PG_UTF8);
 }
 
+const char *
+text_clip(const char *text, int max_bytes)
+{
+	int length =
+		pg_mbcliplen(text, (int) strnlen(text, max_bytes + MAX_MULTIBYTE_CHAR_LEN), max_bytes);
+
+	return text[length] == '\0' ? text : psprintf("%s...", pnstrdup(text, length));
+}
+
 char *
 text_base64(const void *data, size_t size)
 {

@@ -12,6 +12,10 @@ extern const char *text_to_utf8(const char *text);
 extern const char *text_from_utf8(const char *utf8);
 
 extern char *text_trim(const char *text);
+
+/* At most so many bytes of whole characters, and then "..." if there were more. */
+extern const char *text_clip(const char *text, int max_bytes);
+
 extern char *text_base64(const void *data, size_t size);
 
 static inline bool

@@ -85,7 +85,7 @@ finish_call(InsertAll *self, Batch *batch, const HttpReply *reply)
 	if (!bigquery_succeeded(reply))
 		bigquery_raise(reply, "insert rows into BigQuery table", self->table->name,
 					   "bigquery.tables.updateData");
-	batch_settle(batch, reply, self->table);
+	batch_settle(batch, reply, self->table, self->sink.letters);
 	batch->busy = batch_row_count(batch) > 0;
 	http_end(batch->call);
 	batch->call = NULL;
@@ -171,7 +171,7 @@ send_batch(InsertAll *self)
 {
 	Batch *batch = self->filling;
 
-	if (batch == NULL)
+	if (batch == NULL || batch_row_count(batch) == 0)
 		return;
 	bigquery_table_ensure(self->table);
 	batch_close(batch);
@@ -247,7 +247,11 @@ insert_all_write(Sink *sink, const Row *row)
 	body = &self->filling->body;
 	start = body->len;
 	json_append_literal(body, "{\"json\":");
-	json_encode_row(self->encoder, row, body);
+	if (!json_encode_row(self->encoder, row, body))
+	{
+		body->len = start;
+		return;
+	}
 	if (sink->mode == MODE_CHANGES)
 		append_change_id(row, body);
 	else if (self->id_plan != NULL)
@@ -260,7 +264,8 @@ insert_all_write(Sink *sink, const Row *row)
 	body = &self->filling->body;
 	rows = &self->filling->rows;
 	*(BatchRow *) buffer_room(rows, sizeof(BatchRow)) =
-		(BatchRow){row->number, body->len - length, length};
+		(BatchRow){sink->letters != NULL ? letters_take_ticket(sink->letters) : row->number,
+				   body->len - length, length};
 	rows->len += sizeof(BatchRow);
 	json_append_char(body, ',');
 

@@ -10,6 +10,7 @@
 #include "bigquery/insert_batch.h"
 #include "net/loop.h"
 #include "net/remote.h"
+#include "row/show.h"
 
 typedef struct RowError
 {
@@ -72,26 +73,51 @@ string_or_empty(const json_t *object, const char *key)
 	return text != NULL ? text : "";
 }
 
-/* The key is read back from the request, which costs nothing until a row is refused. */
-static char *
-describe_row(const Batch *batch, int index, const RowPlan *plan)
+/* Values are read back from the request, which costs nothing until a row is refused. */
+static const char **
+sent_texts(const Batch *batch, int index, const RowPlan *plan)
 {
 	const BatchRow *sent = &batch_rows(batch)[index];
 	const json_t *entry = net_json_own(
 		json_loadb(batch->body.data + sent->start, sent->length, JSON_ALLOW_NUL, NULL));
-	const RowSchema *schema = plan->schema;
-	const char **keys = palloc0(sizeof(char *) * schema->nkeys);
+	const char **texts = palloc0(sizeof(char *) * plan->schema->ncolumns);
+	ListCell *cell;
 
-	for (int i = 0; i < schema->nkeys; i++)
+	foreach(cell, plan->columns)
 	{
-		const ValuePlan *column = list_nth(plan->columns, schema->keys[i]);
+		const ValuePlan *column = lfirst(cell);
 		const json_t *value = json_object_get(json_object_get(entry, "json"), column->type->name);
 
-		if (value != NULL)
-			keys[i] = remote_cstring(json_is_string(value) ? json_string_value(value)
-														   : net_json_dump(value));
+		if (value != NULL && !json_is_null(value))
+			texts[column->index] = remote_cstring(json_is_string(value) ? json_string_value(value)
+																		: net_json_dump(value));
 	}
-	return row_describe_texts(schema, keys, sent->number);
+	return texts;
+}
+
+static char *
+describe_row(const Batch *batch, int index, const RowPlan *plan)
+{
+	const RowSchema *schema = plan->schema;
+	const char **texts = sent_texts(batch, index, plan);
+	const char **keys = palloc(sizeof(char *) * schema->nkeys);
+
+	for (int i = 0; i < schema->nkeys; i++)
+		keys[i] = texts[schema->keys[i]];
+	return row_describe_texts(schema, keys, batch_rows(batch)[index].number);
+}
+
+static void
+set_aside(const Batch *batch, const RowError *error, const RowPlan *plan, Letters *letters)
+{
+	const char *column = *error->location != '\0' ? remote_cstring(error->location) : NULL;
+
+	letters_refuse(
+		letters, batch_rows(batch)[error->index].number, column,
+		&(ValueFault){ERRCODE_DATA_EXCEPTION,
+					  psprintf("BigQuery refused it: %s", remote_cstring(error->message)),
+					  BIGQUERY_ROW_REMEDY},
+		show_texts(plan->schema, sent_texts(batch, error->index, plan), column));
 }
 
 /* BigQuery's words may quote the value, so they stay out of the primary message. */
@@ -107,8 +133,7 @@ raise_row_error(const Batch *batch, const RowError *error, const BigQueryTable *
 				: errmsg("BigQuery did not store a row in table \"%s\"", table->name),
 			errdetail("Row %s: %s (%s)", describe_row(batch, error->index, table->plan),
 					  remote_cstring(error->message), remote_cstring(error->reason)),
-			errhint("%s", refused ? "Correct the value, leave the row out with the source's "
-									"\"where\", or write to a table that can hold it."
+			errhint("%s", refused ? BIGQUERY_ROW_REMEDY "  " DEAD_LETTER_HINT
 								  : "Run the job again later."));
 }
 
@@ -118,6 +143,43 @@ raise_malformed(const BigQueryTable *table)
 	ereport(ERROR, errcode(ERRCODE_PROTOCOL_VIOLATION),
 			errmsg("BigQuery's reply does not say which rows \"%s\" stored", table->name),
 			errhint("Run the job again."));
+}
+
+/* An entry of "insertErrors" has one or more errors. */
+static RowError
+read_error(const json_t *entry, size_t number)
+{
+	const json_t *json = json_array_get(json_object_get(entry, "errors"), number);
+
+	return (RowError){(int) json_integer_value(json_object_get(entry, "index")),
+					  string_or_empty(json, "reason"), string_or_empty(json, "location"),
+					  string_or_empty(json, "message")};
+}
+
+/* Only "invalid" is known to be the row's own fault.  Returns whether there was such a row. */
+static bool
+set_invalid_aside(const Batch *batch, const json_t *entries, bool *listed, const RowPlan *plan,
+				  Letters *letters)
+{
+	bool found = false;
+
+	for (size_t i = 0; i < json_array_size(entries); i++)
+	{
+		const json_t *entry = json_array_get(entries, i);
+
+		for (size_t j = 0; j < json_array_size(json_object_get(entry, "errors")); j++)
+		{
+			RowError error = read_error(entry, j);
+
+			if (!listed[error.index] || judge(&error) != VERDICT_REFUSED ||
+				strcmp(error.reason, "invalid") != 0)
+				continue;
+			set_aside(batch, &error, plan, letters);
+			listed[error.index] = false;
+			found = true;
+		}
+	}
+	return found;
 }
 
 /* Marks the listed rows, and returns the error that tells most. */
@@ -138,9 +200,7 @@ read_errors(const json_t *entries, int count, bool *listed, const BigQueryTable 
 		listed[row] = true;
 		for (size_t j = 0; j < json_array_size(errors); j++)
 		{
-			const json_t *json = json_array_get(errors, j);
-			RowError error = {(int) row, string_or_empty(json, "reason"),
-							  string_or_empty(json, "location"), string_or_empty(json, "message")};
+			RowError error = read_error(json_array_get(entries, i), j);
 			Verdict verdict = judge(&error);
 
 			if (verdict > worst_verdict || (verdict == worst_verdict && row < worst.index))
@@ -176,7 +236,7 @@ keep_rows(Batch *batch, const bool *listed)
 }
 
 void
-batch_settle(Batch *batch, const HttpReply *reply, const BigQueryTable *table)
+batch_settle(Batch *batch, const HttpReply *reply, const BigQueryTable *table, Letters *letters)
 {
 	const json_t *entries = json_object_get(net_json_reply("BigQuery", reply), "insertErrors");
 	int count = batch_row_count(batch);
@@ -200,7 +260,10 @@ batch_settle(Batch *batch, const HttpReply *reply, const BigQueryTable *table)
 		batch->retry = (Retry){0};
 	if (names_unknown_column(&worst) && bigquery_table_is_settling(table))
 		batch->retry.spent = 0;
-	delay = judge(&worst) == VERDICT_REFUSED ? -1 : retry_next_delay(&batch->retry, 0, false);
+	if (letters != NULL && set_invalid_aside(batch, entries, listed, table->plan, letters))
+		delay = 0;
+	else
+		delay = judge(&worst) == VERDICT_REFUSED ? -1 : retry_next_delay(&batch->retry, 0, false);
 	if (delay < 0)
 		raise_row_error(batch, &worst, table);
 	keep_rows(batch, listed);

@@ -15,7 +15,7 @@
 /* A row's entry in the body.  Each is followed by a comma, or the last by BATCH_CLOSING. */
 typedef struct BatchRow
 {
-	int64 number; /* Row.number */
+	int64 number; /* Row.number, or its ticket if the job keeps dead letters */
 	int start;
 	int length;
 } BatchRow;
@@ -44,8 +44,10 @@ extern void batch_close(Batch *batch);
 
 /*
  * Drops the rows that a successful reply says were stored.  If any are left, sets the time when
- * they are due again.  Raises an error, naming the row, if one was refused or the retries ran out.
+ * they are due again.  Raises an error, naming the row, if the retries ran out, or if one was
+ * refused and there are no `letters`.
  */
-extern void batch_settle(Batch *batch, const HttpReply *reply, const BigQueryTable *table);
+extern void batch_settle(Batch *batch, const HttpReply *reply, const BigQueryTable *table,
+						 Letters *letters);
 
 #endif

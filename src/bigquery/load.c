@@ -116,13 +116,15 @@ end_file(LoadSink *self)
 		start_upload(self, true);
 }
 
-static void
+static bool
 write_line(LoadSink *self, const Row *row)
 {
-	json_encode_row(self->json, row, &self->lines);
+	if (!json_encode_row(self->json, row, &self->lines))
+		return false;
 	json_append_char(&self->lines, '\n');
 	if (self->lines.len >= LINES_BYTES)
 		flush_lines(self);
+	return true;
 }
 
 static void
@@ -140,12 +142,10 @@ load_write(Sink *sink, const Row *row)
 		self->file_bytes = 0;
 	}
 
+	if (!(self->json != NULL ? write_line(self, row) : parquet_write_row(self->parquet, row)))
+		return;
 	if (self->load->partitions != NULL)
 		partitions_note(self->load->partitions, row);
-	if (self->json != NULL)
-		write_line(self, row);
-	else
-		parquet_write_row(self->parquet, row);
 	self->load->rows++;
 	if (self->upload != NULL)
 		upload_turn(self->upload);

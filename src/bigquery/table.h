@@ -11,6 +11,10 @@
 #include "bigquery/layout.h"
 #include "row/sink.h"
 
+#define BIGQUERY_ROW_REMEDY                                                                        \
+	"Correct the value, leave the row out with the source's \"where\", or write to a table that "  \
+	"can hold it."
+
 typedef struct BigQueryTable
 {
 	/* From the definition, in the server's encoding. */

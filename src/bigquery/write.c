@@ -96,9 +96,8 @@ write_row(Sink *sink, const Row *row)
 
 	if (self->table->merge != NULL && (row = merge_stage_row(self->table->merge, row)) == NULL)
 		return;
-	if (self->partitions != NULL)
+	if (appender_write(self->appender, row, sink->letters) && self->partitions != NULL)
 		partitions_note(self->partitions, row);
-	appender_write(self->appender, row);
 }
 
 static char *

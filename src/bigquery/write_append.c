@@ -8,6 +8,8 @@
  */
 #include "postgres.h"
 
+#include "nodes/bitmapset.h"
+
 #include "bigquery/write_api.pb-c.h"
 #include "bigquery/write_append.h"
 #include "format/proto_row.h"
@@ -55,6 +57,9 @@ struct Appender
 	ProtoEncoder *encoder;
 	WindowPool *pool;
 	StringInfo buffer;
+
+	Letters *letters;	/* or NULL; a row's ticket is one more than its ordinal */
+	Bitmapset *refused; /* rows of the oldest batch, until the call has ended */
 };
 
 static GrpcCall *
@@ -130,6 +135,15 @@ mentioned_column(const RowPlan *plan, const char *message)
 	return longest != NULL ? plan->schema->columns[longest->index].name : NULL;
 }
 
+static const char *
+remedy_for(const WriteApi__RowError *error)
+{
+	return strstr(error->message, "allowed bounds") != NULL
+			   ? "Streaming reaches only the partitions from ten years back to one year ahead.  "
+				 "Use \"method\": \"load\", which reaches all."
+			   : BIGQUERY_ROW_REMEDY;
+}
+
 /* BigQuery's words may quote the value, so they stay out of the primary message. */
 pg_noreturn static void
 raise_row_error(const Appender *self, const WindowBatch *batch, const WriteApi__RowError *error)
@@ -145,11 +159,7 @@ raise_row_error(const Appender *self, const WindowBatch *batch, const WriteApi__
 									column, target)
 						   : errmsg("BigQuery refused a row of table \"%s\"", target),
 			errdetail("Row %s: %s", row, remote_cstring(error->message)),
-			errhint("%s", strstr(error->message, "allowed bounds") != NULL
-							  ? "Streaming reaches only the partitions from ten years back to one "
-								"year ahead.  Use \"method\": \"load\", which reaches all."
-							  : "Correct the value, leave the row out with the source's \"where\", "
-								"or write to a table that can hold it."));
+			errhint("%s  " DEAD_LETTER_HINT, remedy_for(error)));
 }
 
 /* The first refused row, or NULL if the reply lists none that the batch has. */
@@ -201,9 +211,35 @@ may_be_relaxed(const Appender *self, const WriteApi__RowError *error)
 }
 
 static void
+set_refused_aside(Appender *self, const WindowBatch *batch, const WriteApi__AppendResponse *reply)
+{
+	for (size_t i = 0; i < reply->n_row_errors; i++)
+	{
+		const WriteApi__RowError *error = reply->row_errors[i];
+		int index = (int) error->index;
+		const char *column;
+		MemoryContext caller;
+
+		if (error->index < 0 || error->index >= batch->rows || may_be_relaxed(self, error) ||
+			bms_is_member(index, self->refused))
+			continue;
+		column = mentioned_column(self->stream->table->plan, error->message);
+		letters_refuse(
+			self->letters, batch->ordinal + index + 1, column,
+			&(ValueFault){ERRCODE_DATA_EXCEPTION,
+						  psprintf("BigQuery refused it: %s", remote_cstring(error->message)),
+						  remedy_for(error)},
+			proto_show_row(self->encoder, window_batch_rows(batch, index), column));
+		caller = MemoryContextSwitchTo(self->context);
+		self->refused = bms_add_member(self->refused, index);
+		MemoryContextSwitchTo(caller);
+	}
+}
+
+static void
 read_reply(Window *window, const GrpcMessage *message)
 {
-	const Appender *self = window->arg;
+	Appender *self = window->arg;
 	const WriteApi__AppendResponse *reply = proto_unpack(
 		"BigQuery", &write_api__append_response__descriptor, message->data, message->size);
 	const WindowBatch *batch = window_oldest(window);
@@ -217,7 +253,9 @@ read_reply(Window *window, const GrpcMessage *message)
 	}
 	status = reply_status(reply->error);
 	refused = first_row_error(reply, batch);
-	if (refused != NULL && !may_be_relaxed(self, refused))
+	if (self->letters != NULL)
+		set_refused_aside(self, batch, reply);
+	else if (refused != NULL && !may_be_relaxed(self, refused))
 		raise_row_error(self, batch, refused);
 	if (refused != NULL)
 		status.message = remote_cstring(refused->message);
@@ -238,10 +276,18 @@ may_lag(const Appender *self, const GrpcStatus *status)
 static int64
 recover(Window *window, const GrpcStatus *status)
 {
-	const Appender *self = window->arg;
+	Appender *self = window->arg;
 	bool lags = may_lag(self, status);
 	GrpcStatus judged = *status;
 
+	if (self->refused != NULL)
+	{
+		for (int index = -1; (index = bms_prev_member(self->refused, index)) >= 0;)
+			window_drop_row(window, index);
+		bms_free(self->refused);
+		self->refused = NULL;
+		return 0;
+	}
 	if (status->code == GRPC_UNAUTHENTICATED)
 		return grpc_retry(window->channel, status, &window->retry) ? 0 : WINDOW_GIVE_UP;
 	if (status->code == GRPC_ALREADY_EXISTS && window->acked < window->sent)
@@ -292,11 +338,16 @@ appender_create(const WriteStream *stream, void (*create_stream)(void *), void *
 	return self;
 }
 
-void
-appender_write(Appender *self, const Row *row)
+bool
+appender_write(Appender *self, const Row *row, Letters *letters)
 {
-	proto_encode_row(self->encoder, row, self->buffer);
+	if (!proto_encode_row(self->encoder, row, self->buffer))
+		return false;
+	self->letters = letters;
+	if (letters != NULL)
+		letters_take_ticket(letters);
 	window_pool_add_row(self->pool);
+	return true;
 }
 
 int64

@@ -16,8 +16,8 @@ typedef struct Appender Appender;
 extern Appender *appender_create(const WriteStream *stream, void (*create_stream)(void *),
 								 void *argument);
 
-/* Waits if too many rows are unacknowledged. */
-extern void appender_write(Appender *self, const Row *row);
+/* Waits if too many rows are unacknowledged.  Returns false if the row is rejected. */
+extern bool appender_write(Appender *self, const Row *row, Letters *letters);
 
 /* Waits until all rows are acknowledged, and returns their number. */
 extern int64 appender_finish(Appender *self);

@@ -209,14 +209,12 @@ static void
 files_sink_write(Sink *sink, const Row *row)
 {
 	FilesSink *self = (FilesSink *) sink;
-	int64 day;
+	int64 day = self->partition != NULL ? partition_day(self->partition, row) : self->day;
 
-	if (self->partition == NULL)
-	{
-		write_row(self, row);
+	/* A dead letter must neither begin a file nor wait among the stragglers. */
+	if (sink->letters != NULL && (day != self->day || self->batch->file < 0) &&
+		!parquet_try_row(self->writer, row))
 		return;
-	}
-	day = partition_day(self->partition, row);
 	if (day >= self->day)
 		write_row_of_day(self, day, row);
 	else

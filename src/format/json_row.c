@@ -377,7 +377,7 @@ write_column(const void *encoder, const Row *row, int column, bool dropped, Stri
 }
 
 /* Sound scalars are printed straight into room that was made for the whole row. */
-void
+bool
 json_encode_row(const JsonEncoder *encoder, const Row *row, StringInfo out)
 {
 	const JsonField *field = encoder->columns;
@@ -411,5 +411,11 @@ json_encode_row(const JsonEncoder *encoder, const Row *row, StringInfo out)
 		out->len = start;
 		row_limit_fit(&encoder->limit, write_column, encoder, row, nulled_before, out);
 	}
+	if (unlikely(row_is_rejected()))
+	{
+		out->len = start;
+		return false;
+	}
 	enclose(out, start, "{}");
+	return true;
 }

@@ -24,6 +24,7 @@ typedef enum JsonDocuments
 extern JsonEncoder *json_encoder_create(const RowPlan *plan, int max_size, JsonDocuments documents);
 
 /* Appends one object, without a terminator.  Allocates in the current memory context. */
-extern void json_encode_row(const JsonEncoder *encoder, const Row *row, StringInfo out);
+/* Returns false, having appended nothing, if the row is rejected. */
+extern bool json_encode_row(const JsonEncoder *encoder, const Row *row, StringInfo out);
 
 #endif

@@ -330,7 +330,7 @@ append_items(ParquetWriter *writer, const Field *field, const DatumItems *items,
 
 /* Rows */
 
-/* Returns only if NULL may stand in for the value. */
+/* Returns only if NULL may stand in for the value, or the row is rejected. */
 static pg_noinline void
 reject_value(const ParquetWriter *writer, const Row *row, const Field *field,
 			 const ValueFault *fault)
@@ -338,20 +338,19 @@ reject_value(const ParquetWriter *writer, const Row *row, const Field *field,
 	row_reject_value(writer->schema, row, field->plan->index, fault);
 
 	/* That lets a marker row pass, but the format has no way to write its NULL here. */
-	if (field->plan->type->required)
+	if (field->plan->type->required && !row_is_rejected())
 		ereport(ERROR, errcode(fault->sqlstate),
 				errmsg("column \"%s\" cannot be NULL in the target",
 					   writer->schema->columns[field->plan->index].name),
 				errhint("%s", fault->remedy));
 }
 
-/* Fails the run, or puts NULL in place of all that the row has added to the column. */
-static pg_noinline void
-reject_column(ParquetWriter *writer, const Row *row, Field *field, const ValueFault *fault)
+/* Removes all that the row has added to a column that is not of fixed width. */
+static void
+take_back_column(const ParquetWriter *writer, const Field *field)
 {
 	const Mark *marks = writer->marks + (field->leaves - writer->file.columns);
 
-	reject_value(writer, row, field, fault);
 	for (int i = 0; i < field->nleaves; i++)
 	{
 		ParquetColumn *leaf = &field->leaves[i];
@@ -361,6 +360,14 @@ reject_column(ParquetWriter *writer, const Row *row, Field *field, const ValueFa
 		leaf->repetitions.size = leaf->max_repetition > 0 ? marks[i].nlevels : 0;
 		leaf->nulls = marks[i].nulls;
 	}
+}
+
+/* Fails the run, or puts NULL in place of all that the row has added to the column. */
+static pg_noinline void
+reject_column(ParquetWriter *writer, const Row *row, Field *field, const ValueFault *fault)
+{
+	reject_value(writer, row, field, fault);
+	take_back_column(writer, field);
 	append_absence(field, 0, 0);
 	writer->row_size -= field->size;
 	field->size = 0;
@@ -370,7 +377,7 @@ reject_column(ParquetWriter *writer, const Row *row, Field *field, const ValueFa
 static pg_noinline void
 shrink_row(ParquetWriter *writer, const Row *row, Field *last)
 {
-	while (writer->row_size > writer->max_size)
+	while (writer->row_size > writer->max_size && !row_is_rejected())
 	{
 		Field *widest = last;
 
@@ -400,7 +407,10 @@ append_fixed_column(ParquetWriter *writer, const Row *row, const Field *field, i
 	}
 	if (unlikely(fault != NULL))
 		reject_value(writer, row, field, fault);
-	*parquet_buffer_extend(&leaf->definitions, leaf->pages, 1) = 0;
+
+	/* Only a rejected row has NULL in a required column, and the level marks it for
+	 * take_back_row(). */
+	*parquet_buffer_extend(&leaf->definitions, leaf->pages, 1) = (char) (field->definition == 0);
 	leaf->nulls++;
 }
 
@@ -428,8 +438,8 @@ append_column(ParquetWriter *writer, const Row *row, Field *field, int column, M
 		MemoryContextReset(writer->scratch);
 }
 
-void
-parquet_write_row(ParquetWriter *writer, const Row *row)
+static pg_attribute_always_inline void
+append_row(ParquetWriter *writer, const Row *row)
 {
 	MemoryContext caller = MemoryContextSwitchTo(writer->scratch);
 	Field *field = writer->fields;
@@ -447,7 +457,46 @@ parquet_write_row(ParquetWriter *writer, const Row *row)
 	}
 	MemoryContextSwitchTo(caller);
 	MemoryContextReset(writer->scratch);
+}
+
+static pg_noinline void
+take_back_row(const ParquetWriter *writer)
+{
+	for (const Field *field = writer->fields; field < writer->fields + writer->nfields; field++)
+	{
+		ParquetColumn *leaf = field->leaves;
+
+		if (field->storage >= STORE_BYTES)
+			take_back_column(writer, field);
+		else if (leaf->definitions.data[--leaf->definitions.size] == field->definition)
+			leaf->values.size -= leaf->width;
+		else
+			leaf->nulls--;
+	}
+}
+
+bool
+parquet_write_row(ParquetWriter *writer, const Row *row)
+{
+	append_row(writer, row);
+	if (unlikely(row_is_rejected()))
+	{
+		take_back_row(writer);
+		return false;
+	}
 	parquet_file_end_row(&writer->file);
+	return true;
+}
+
+bool
+parquet_try_row(ParquetWriter *writer, const Row *row)
+{
+	int64 nulled_values = run_totals.nulled_values;
+
+	append_row(writer, row);
+	take_back_row(writer);
+	run_totals.nulled_values = nulled_values;
+	return !row_is_rejected();
 }
 
 void

@@ -26,7 +26,10 @@ extern ParquetWriter *parquet_writer_create(const RowPlan *plan, ParquetCompress
 extern void parquet_limit_row_size(ParquetWriter *writer, int max_size);
 
 /* Begins a file if none is open. */
-extern void parquet_write_row(ParquetWriter *writer, const Row *row);
+
+/* Both return false if the row is rejected.  The second writes nothing in any case. */
+extern bool parquet_write_row(ParquetWriter *writer, const Row *row);
+extern bool parquet_try_row(ParquetWriter *writer, const Row *row);
 
 /* Ends the file, which may have no rows. */
 extern void parquet_finish_file(ParquetWriter *writer);

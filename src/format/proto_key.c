@@ -14,6 +14,7 @@
 #include "utils/datetime.h"
 
 #include "base/text.h"
+#include "row/show.h"
 #include "format/proto_field.h"
 #include "format/proto_wire.h"
 
@@ -195,6 +196,18 @@ field_text(const ProtoField *field, Span message)
 						 value_text(field->members, read));
 	}
 	return field->form == PROTO_FORM_LIST ? psprintf("{%s}", elements->data) : NULL;
+}
+
+char *
+proto_show_row(const ProtoEncoder *encoder, Span rows, const char *culprit)
+{
+	const RowSchema *schema = encoder->limit.schema;
+	Span record = take_field(&rows).bytes;
+	const char **texts = palloc(sizeof(char *) * schema->ncolumns);
+
+	for (int i = 0; i < schema->ncolumns; i++)
+		texts[i] = field_text(&encoder->row.members[i], record);
+	return show_texts(schema, texts, culprit);
 }
 
 char *

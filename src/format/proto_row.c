@@ -327,9 +327,10 @@ append_sound_columns(const ProtoEncoder *encoder, const Row *row, char *at, Stri
 	return out->len - start <= encoder->limit.room;
 }
 
-void
+bool
 proto_encode_row(ProtoEncoder *encoder, const Row *row, StringInfo out)
 {
+	int before = out->len;
 	char *at = put_tag(buffer_room(out, encoder->row_room), &encoder->row) + encoder->length_size;
 	int start;
 
@@ -340,5 +341,11 @@ proto_encode_row(ProtoEncoder *encoder, const Row *row, StringInfo out)
 		out->len = start;
 		row_limit_fit(&encoder->limit, write_column, encoder, row, run_totals.nulled_values, out);
 	}
+	if (unlikely(row_is_rejected()))
+	{
+		out->len = before;
+		return false;
+	}
 	encoder->length_size = close_message(out, start, encoder->length_size);
+	return true;
 }

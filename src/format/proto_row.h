@@ -43,13 +43,19 @@ extern Span proto_descriptor(const RowPlan *plan, const ProtoDialect *dialect);
 extern ProtoEncoder *proto_encoder_create(const RowPlan *plan, const ProtoDialect *dialect,
 										  int number, int max_size);
 
-/* Appends the tag, the length and the record.  Allocates in the current memory context. */
-extern void proto_encode_row(ProtoEncoder *encoder, const Row *row, StringInfo out);
+/*
+ * Appends the tag, the length and the record; or nothing, and returns false, if the row is
+ * rejected. Allocates in the current memory context.
+ */
+extern bool proto_encode_row(ProtoEncoder *encoder, const Row *row, StringInfo out);
 
 /* Takes the first row, with its tag and length, off `rows`, which proto_encode_row() wrote. */
 extern Span proto_next_row(Span *rows);
 
 /* As row_describe(), of the first row in `rows`.  `row_number` names one that has no key. */
 extern char *proto_describe_row(const ProtoEncoder *encoder, Span rows, int64 row_number);
+
+/* As show_row(), of the same. */
+extern char *proto_show_row(const ProtoEncoder *encoder, Span rows, const char *culprit);
 
 #endif

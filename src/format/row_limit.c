@@ -63,9 +63,11 @@ row_limit_fit(const RowLimit *limit, ColumnWriter write, const void *encoder, co
 		CHECK_FOR_INTERRUPTS();
 		run_totals.nulled_values = nulled_before + bms_num_members(dropped);
 		widest = append_measured(limit, write, encoder, row, dropped, out);
-		if (widest < 0)
+		if (widest < 0 || row_is_rejected())
 			return;
 		row_reject_value(limit->schema, row, widest, row_limit_fault(limit, out->len - start));
+		if (row_is_rejected())
+			return;
 		dropped = bms_add_member(dropped, widest);
 		out->len = start;
 	}

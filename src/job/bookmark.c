@@ -8,22 +8,21 @@
 #include "job/bookmark.h"
 #include "job/catalog.h"
 
-#define ROUTE_KEY(route) (route)->table->job, (route)->table->name, (route)->sink->target
-#define WHERE_ROUTE " WHERE job = $1 AND source_table = $2 AND target = $3"
 #define WHERE_TABLE " WHERE job = $1 AND (source_table = $2 OR $2 IS NULL)"
 
 RouteState
 bookmark_load(const Route *route)
 {
-	char **row = catalog_first(
-		catalog_query("SELECT value, state, set_by_hand, memo "
-					  "FROM (SELECT * FROM rivet.bookmarks" WHERE_ROUTE ") b "
-					  "FULL JOIN (SELECT memo FROM rivet.targets" WHERE_ROUTE ") t ON true",
-					  ROUTE_KEY(route)));
+	char **row = catalog_first(catalog_query(
+		"SELECT value, state, set_by_hand, memo, letter "
+		"FROM (SELECT * FROM rivet.bookmarks" WHERE_ROUTE ") b "
+		"FULL JOIN (SELECT memo FROM rivet.targets" WHERE_ROUTE ") t ON true "
+		"FULL JOIN (SELECT 1 AS letter FROM rivet.dead_letters" WHERE_ROUTE " LIMIT 1) l ON true",
+		ROUTE_KEY(route)));
 
 	if (row == NULL)
 		return (RouteState){0};
-	return (RouteState){{row[0], row[1]}, text_equal(row[2], "t"), row[3]};
+	return (RouteState){{row[0], row[1]}, text_equal(row[2], "t"), row[3], row[4] != NULL};
 }
 
 void
@@ -86,6 +85,7 @@ bookmark_forget_route(const Route *route)
 {
 	catalog_query("DELETE FROM rivet.bookmarks" WHERE_ROUTE, ROUTE_KEY(route));
 	catalog_query("DELETE FROM rivet.targets" WHERE_ROUTE, ROUTE_KEY(route));
+	catalog_query("DELETE FROM rivet.dead_letters" WHERE_ROUTE, ROUTE_KEY(route));
 }
 
 bool

@@ -7,11 +7,16 @@
 
 #include "job/job.h"
 
+/* For catalog_query(). */
+#define ROUTE_KEY(route) (route)->table->job, (route)->table->name, (route)->sink->target
+#define WHERE_ROUTE " WHERE job = $1 AND source_table = $2 AND target = $3"
+
 typedef struct RouteState
 {
 	Bookmark bookmark;
 	bool set_by_hand;
 	const char *memo;
+	bool has_letters;
 } RouteState;
 
 typedef struct Intent

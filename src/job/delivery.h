@@ -18,11 +18,17 @@ typedef struct Delivery
 	RouteState state;  /* as the run found it */
 	RowSchema *schema; /* the sink's own */
 
+	/* NULL unless the job keeps dead letters, or has some from when it did. */
+	Letters *letters;
+	const RowSchema *lettered; /* the source's columns, in the types that the sink gets */
+	bool only_retries;		   /* a retry must not append all rows of a full job again */
+
 	/* Set by the read. */
 	bool was_read;
 	bool has_repeats; /* see read_may_repeat() */
 	Intent intent;	  /* its text is set when the sink has prepared */
 	int64 rows;
+	int64 dead_letters;
 } Delivery;
 
 /* In the transaction of the read. */

@@ -35,6 +35,7 @@ struct JobTable
 	const char *name; /* as the definition spells it, "(query)" or "(uris)" */
 	bool is_listed;	  /* it comes from "tables" */
 	bool is_continuous;
+	int max_dead_letters; /* for each sink; 0 if a bad row fails the run */
 	Source *source;
 	List *routes;
 	ErrorData *error; /* why it cannot run, in which case only its name counts */
@@ -59,6 +60,7 @@ typedef struct Job
 	Source *model; /* of the first entry: it stands for the system that all tables are in */
 	int64 timeout; /* microseconds, or 0 */
 	int64 every;   /* the same, or EVERY_CONTINUOUS */
+	int max_dead_letters;
 } Job;
 
 /*

@@ -21,6 +21,10 @@ struct Outlet
 	int first_place; /* the columns of mode "changes" come before it */
 	Row gathered;
 
+	/* Only with dead letters. */
+	Row lettered;
+	int64 last_number;
+
 	Datum op_names[ROW_TRUNCATE + 1];
 	bool truncates_last;
 	bool skips_truncate; /* the first copy of a cdc job, into a new log */
@@ -165,16 +169,98 @@ gather(Outlet *outlet, const Row *row)
 	return gathered;
 }
 
+/* The row as the delivery's `lettered` describes it.  Fills `gathered` too, if that is in use. */
+static const Row *
+lettered_row(Outlet *outlet, const Row *row)
+{
+	Row *own = &outlet->lettered;
+	int ncolumns = outlet->delivery->lettered->ncolumns;
+	RowFlaw *flaws = NULL;
+
+	if (outlet->places == NULL)
+		return row;
+	if (unlikely(row->flaws != NULL))
+		flaws = palloc(sizeof(RowFlaw) * ncolumns);
+	for (int i = 0; flaws != NULL && i < ncolumns; i++)
+		flaws[i] = row->flaws[outlet->places[outlet->first_place + i]];
+	*own = *gather(outlet, row);
+	own->values += outlet->first_place;
+	own->isnull += outlet->first_place;
+	own->flaws = flaws;
+	return own;
+}
+
+static Letter *
+letter_of(Outlet *outlet, const Row *row)
+{
+	Letters *letters = outlet->delivery->letters;
+
+	return letters != NULL ? letters_find(letters, lettered_row(outlet, row)) : NULL;
+}
+
+static void
+write_or_set_aside(Outlet *outlet, const Row *row)
+{
+	Delivery *delivery = outlet->delivery;
+	const Row *own = lettered_row(outlet, row);
+
+	outlet->last_number = row->number;
+	letters_begin_row(delivery->letters, own);
+	for (int i = 0; unlikely(own->flaws != NULL) && i < delivery->lettered->ncolumns; i++)
+	{
+		if (own->flaws[i].fault != NULL)
+			row_reject(&delivery->lettered->columns[i], own->flaws[i].fault);
+	}
+	outlet->sink->ops->write(outlet->sink, outlet->places != NULL ? &outlet->gathered : row);
+	delivery->rows += letters_end_row(delivery->letters) && row->op != ROW_TRUNCATE;
+}
+
+/* A later run brings the row, so a retry must not. */
+static void
+defer(Outlet *outlet, const Row *row)
+{
+	Letter *letter = letter_of(outlet, row);
+
+	outlet->deferred_rows++;
+	if (letter != NULL)
+		letter->is_awaited = false;
+}
+
+const Delivery *
+outlet_delivery(const Outlet *outlet)
+{
+	return outlet->delivery;
+}
+
+int64
+outlet_last_number(const Outlet *outlet)
+{
+	return outlet->last_number;
+}
+
+bool
+outlet_awaits(Outlet *outlet, const Row *row)
+{
+	const Letter *letter = letter_of(outlet, row);
+
+	return letter != NULL && letter->is_awaited;
+}
+
 void
 outlet_write(Outlet *outlet, const Row *row)
 {
 	if (unlikely(row->unsettled) && outlet->sink->mode == MODE_APPEND)
 	{
-		outlet->deferred_rows++;
+		defer(outlet, row);
 		return;
 	}
 	if (unlikely(row->op == ROW_TRUNCATE) && outlet->skips_truncate)
 		return;
+	if (outlet->delivery->letters != NULL)
+	{
+		write_or_set_aside(outlet, row);
+		return;
+	}
 	outlet->sink->ops->write(outlet->sink, outlet->places != NULL ? gather(outlet, row) : row);
 	outlet->delivery->rows += row->op != ROW_TRUNCATE;
 }

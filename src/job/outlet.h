@@ -19,4 +19,9 @@ extern void outlet_write(Outlet *outlet, const Row *row);
 extern void outlet_end_page(Outlet *outlet);
 extern void outlet_end(Outlet *outlet);
 
+/* For job/retry.h. */
+extern const Delivery *outlet_delivery(const Outlet *outlet);
+extern int64 outlet_last_number(const Outlet *outlet);
+extern bool outlet_awaits(Outlet *outlet, const Row *row);
+
 #endif

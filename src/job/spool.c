@@ -79,7 +79,7 @@ spool_write(Sink *sink, const Row *row)
 	int ncolumns = spool->schema->ncolumns;
 
 	/* A value that became NULL for one sink's sake is lost to the others. */
-	if (values_made_null() != spool->nulled_before)
+	if (values_made_null() != spool->nulled_before || row->flaws != NULL)
 		discard(spool);
 	if (spool->store == NULL)
 		return;

@@ -90,6 +90,7 @@ define_table(const Job *job, const TableEntry *entry, const char *spelling)
 
 	table->job = job->name;
 	table->is_continuous = job->every == EVERY_CONTINUOUS;
+	table->max_dead_letters = job->max_dead_letters;
 	table->name = spelling;
 	table->is_listed = spelling != NULL;
 	if (entry->is_pattern)

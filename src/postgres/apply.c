@@ -10,6 +10,7 @@
 #include "postgres/apply.h"
 #include "postgres/change_sql.h"
 #include "postgres/heap_writer.h"
+#include "postgres/refusals.h"
 #include "postgres/sift.h"
 #include "postgres/statement.h"
 
@@ -57,22 +58,40 @@ is_conflict(const ErrorData *error)
 		   error->sqlerrcode == ERRCODE_EXCLUSION_VIOLATION;
 }
 
-/* `on_conflict`, if not NULL, is tried in place of a statement that breaks a unique constraint. */
+typedef struct Statements
+{
+	const char *sql;
+	const char *on_conflict; /* if not NULL, tried when `sql` breaks a unique constraint */
+} Statements;
+
+static ErrorData *
+try_statements(const void *argument, Stage *rows)
+{
+	const Statements *statements = argument;
+	ErrorData *error = statement_try(statements->sql, stage_relation(rows));
+
+	if (error != NULL && statements->on_conflict != NULL && is_conflict(error) &&
+		statement_try(statements->on_conflict, stage_relation(rows)) == NULL)
+		return NULL;
+	return error;
+}
+
 static void
 run_whole(const Target *target, const char *sql, const char *on_conflict, Stage *rows)
 {
-	ErrorData *error = statement_try(sql, stage_relation(rows));
+	Statements statements = {sql, on_conflict};
+	ErrorData *error = try_statements(&statements, rows);
 
 	if (error == NULL)
-		return;
-	if (on_conflict != NULL && is_conflict(error) &&
-		statement_try(on_conflict, stage_relation(rows)) == NULL)
 		return;
 
 	/* Apart from the others, a row may lack the one that it refers to. */
 	if (target->refers_to_self)
 		ReThrowError(error);
-	blame_statement(target, sql, rows, error);
+	if (target->letters != NULL)
+		refusals_sift(target, rows, error, try_statements, &statements);
+	else
+		blame_statement(target, sql, rows, error);
 }
 
 static void
@@ -98,23 +117,42 @@ run_in_parts(const Target *target, const char *sql, const char *on_conflict, Sta
 	}
 }
 
+typedef struct Insertion
+{
+	const Target *target;
+	Stage *rows;
+} Insertion;
+
+static void
+write_to_heap(void *argument)
+{
+	const Insertion *insertion = argument;
+	HeapWriter *writer = heap_writer_begin(insertion->target, false);
+	const Row *row;
+
+	stage_rewind(insertion->rows);
+	while ((row = stage_next(insertion->rows)) != NULL)
+		heap_writer_put(writer, row);
+	heap_writer_end(writer);
+}
+
+static ErrorData *
+try_heap(const void *target, Stage *rows)
+{
+	return statement_try_call(write_to_heap, &(Insertion){target, rows});
+}
+
 void
 apply_insert(const Target *target, Stage *rows)
 {
-	HeapWriter *writer;
-	const Row *row;
+	ErrorData *error;
 
 	if (!target->is_plain || stage_count(rows) == 0)
-	{
 		run_in_parts(target, change_sql_insert(target, NIL), NULL, rows);
-		return;
-	}
-
-	writer = heap_writer_begin(target, false);
-	stage_rewind(rows);
-	while ((row = stage_next(rows)) != NULL)
-		heap_writer_put(writer, row);
-	heap_writer_end(writer);
+	else if (target->letters == NULL)
+		write_to_heap(&(Insertion){target, rows});
+	else if ((error = try_heap(target, rows)) != NULL)
+		refusals_sift(target, rows, error, try_heap, target);
 }
 
 void
@@ -159,8 +197,8 @@ apply_at_once(const Target *target, Stage *rows, List *shapes, bool prune)
 	statement_run(change_sql_combine(statements), stage_relation(rows));
 }
 
-static void
-delete_unmatched(const Target *target, Stage *rows, List *shapes)
+void
+apply_prune(const Target *target, Stage *rows, List *shapes)
 {
 	statement_run(change_sql_delete(target, shapes), stage_relation(rows));
 }
@@ -176,7 +214,7 @@ apply_sifted(const Target *target, Stage *rows, List *shapes, bool prune)
 	/* Counting is far cheaper than the join that finds the rows to delete. */
 	if (prune && target_has_more_rows(target, stage_count(rows) - stage_count(missing)))
 	{
-		delete_unmatched(target, rows, shapes);
+		apply_prune(target, rows, shapes);
 		if (target->has_triggers)
 		{
 			/* They may have changed other rows. */
@@ -202,7 +240,7 @@ apply_by_key(const Target *target, Stage *rows, List *shapes, bool prune)
 	else
 	{
 		if (prune)
-			delete_unmatched(target, rows, shapes);
+			apply_prune(target, rows, shapes);
 		update_changed(target, rows, shapes);
 		run_in_parts(target, change_sql_insert(target, shapes), NULL, rows);
 	}

@@ -19,6 +19,9 @@ extern void apply_rewrite(const Target *target, Stage *rows);
  */
 extern void apply_by_key(const Target *target, Stage *rows, List *shapes, bool prune);
 
+/* Deletes the target's rows that have none of these rows' keys. */
+extern void apply_prune(const Target *target, Stage *rows, List *shapes);
+
 /* Deletes the target's rows that have these rows' keys. */
 extern void apply_delete(const Target *target, Stage *rows, List *shapes);
 

@@ -8,6 +8,7 @@
  */
 #include "postgres.h"
 
+#include "access/transam.h"
 #include "catalog/pg_collation.h"
 #include "catalog/pg_type.h"
 #include "executor/executor.h"
@@ -50,6 +51,9 @@ struct Conversion
 	List *steps;
 	const RowColumn *to;
 	pg_tz *utc;
+
+	/* Only PostgreSQL's own types take part, so that an error leaves nothing to roll back. */
+	bool is_pure;
 
 	/* The value in hand. */
 	Datum value;
@@ -374,6 +378,7 @@ conversion_plan(const RowColumn *from, const RowColumn *to)
 	conversion = palloc0(sizeof(Conversion));
 	conversion->steps = steps;
 	conversion->to = to;
+	conversion->is_pure = from->typid < FirstGenbkiObjectId && to->typid < FirstGenbkiObjectId;
 	conversion->utc = pg_tzset("GMT");
 	return conversion;
 }
@@ -441,9 +446,12 @@ conversion_apply(Conversion *conversion, const RowSchema *schema, const Row *row
 	ErrorData *error;
 	ValueFault fault;
 
+	if (*isnull && row->is_marker)
+		return;
 	conversion->value = *value;
 	conversion->isnull = *isnull;
-	if (schema->columns[column].null_if_invalid && !*isnull)
+	if ((schema->columns[column].null_if_invalid && !*isnull) ||
+		(row_rejection.is_allowed && !conversion->is_pure))
 		error = statement_try_call(convert, conversion);
 	else
 		error = convert_before_failing(conversion);
@@ -452,7 +460,10 @@ conversion_apply(Conversion *conversion, const RowSchema *schema, const Row *row
 		return;
 
 	fault = describe_fault(conversion->to, error);
-	if (*isnull && schema->columns[column].null_if_invalid)
+	if (row_rejection.is_allowed && fault.sqlstate == ERRCODE_INSUFFICIENT_PRIVILEGE)
+		ReThrowError(error);
+	if (*isnull && schema->columns[column].null_if_invalid &&
+		!row_reject(&schema->columns[column], &fault))
 		ereport(ERROR, errcode(fault.sqlstate),
 				errmsg("column \"%s\" of the target does not allow NULL", conversion->to->name),
 				errdetail("Row %s: %s", row_describe(schema, row), fault.problem),
@@ -461,5 +472,6 @@ conversion_apply(Conversion *conversion, const RowSchema *schema, const Row *row
 
 	/* A domain has its say about the NULL too. */
 	*isnull = true;
-	conversion_apply(conversion, schema, row, column, value, isnull);
+	if (!row_is_rejected())
+		conversion_apply(conversion, schema, row, column, value, isnull);
 }

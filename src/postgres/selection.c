@@ -5,6 +5,7 @@
 #include "postgres.h"
 
 #include "access/relation.h"
+#include "access/transam.h"
 #include "catalog/dependency.h"
 #include "catalog/namespace.h"
 #include "catalog/pg_constraint.h"
@@ -16,6 +17,7 @@
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
+#include "utils/typcache.h"
 
 #include "postgres/scan.h"
 #include "postgres/selection.h"
@@ -88,6 +90,38 @@ selection_bound(const RowColumn *column, const char *comparison, const char *val
 }
 
 /* The user's texts end their lines, since they may end in a comment. */
+/* Only PostgreSQL's own types are sure to have their "=" in the search path. */
+const char *
+selection_among(const RowSchema *schema, List *keys)
+{
+	const char *condition = NULL;
+
+	for (int i = 0; i < schema->nkeys; i++)
+	{
+		const RowColumn *column = &schema->columns[schema->keys[i]];
+		const char *name = quote_identifier(column->name);
+		StringInfo values = makeStringInfo();
+		bool has_null = false;
+		ListCell *cell;
+
+		if (column->typid >= FirstGenbkiObjectId ||
+			!OidIsValid(lookup_type_cache(column->typid, TYPECACHE_EQ_OPR)->eq_opr))
+			continue;
+		foreach(cell, keys)
+		{
+			const char *text = ((const char **) lfirst(cell))[i];
+
+			has_null |= text == NULL;
+			appendStringInfo(values, "%s%s", values->len > 0 ? ", " : "",
+							 text != NULL ? quote_literal_cstr(text) : "NULL");
+		}
+		condition =
+			selection_and(condition, psprintf("%s IN (%s)%s", name, values->data,
+											  has_null ? psprintf(" OR %s IS NULL", name) : ""));
+	}
+	return condition;
+}
+
 char *
 selection_sql(const Selection *selection, const char *columns, const char *condition)
 {

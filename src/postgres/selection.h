@@ -34,6 +34,9 @@ extern char *selection_sql(const Selection *selection, const char *columns, cons
 /* The condition that the column compares so with `value`, or is NULL; none if `value` is NULL. */
 extern char *selection_bound(const RowColumn *column, const char *comparison, const char *value);
 
+/* A condition that the rows with these keys meet, and perhaps others; or NULL.  See look_up(). */
+extern const char *selection_among(const RowSchema *schema, List *keys);
+
 /* Either may be NULL, for no condition. */
 extern const char *selection_and(const char *a, const char *b);
 

@@ -61,6 +61,8 @@ typedef struct PostgresSink
 	List *key_shapes;
 	bool has_null_keys;
 
+	Stage *spared; /* in MODE_REPLACE, the dead letters whose older versions are to stay */
+
 	/* From a cdc source.  A staged row's number is doubled, and odd if it is a delete. */
 	bool has_deleted;
 	bool was_truncated;
@@ -229,6 +231,7 @@ postgres_sink_open(Sink *sink, RowSchema *schema)
 
 	plan_columns(self);
 	self->stage = stage_create(self->target->schema);
+	self->spared = NULL;
 }
 
 /* Waits for the first row, so that a run without any does next to nothing. */
@@ -247,9 +250,10 @@ choose_path(PostgresSink *self)
 	else if (self->base.mode == MODE_UPSERT)
 		is_direct = is_direct && claim_if_empty(target);
 
-	if (is_direct)
+	/* Only a subtransaction survives a constraint, and none can span the source's read. */
+	if (is_direct && (self->base.letters == NULL || self->is_new))
 		self->writer = heap_writer_begin(target, self->is_new);
-	if (self->is_keyed && !(is_direct && self->is_empty))
+	if (self->is_keyed && !(self->writer != NULL && self->is_empty))
 		self->order = key_order_create(target->schema);
 	self->has_rows = true;
 	MemoryContextSwitchTo(caller);
@@ -344,6 +348,28 @@ note_truncate(PostgresSink *self)
 	MemoryContextSwitchTo(caller);
 }
 
+/* A key that could not be converted is NULL by now, and names no row of the target. */
+static void
+spare_older_version(PostgresSink *self)
+{
+	const RowSchema *schema = self->target->schema;
+	MemoryContext caller;
+
+	if (self->base.mode != MODE_REPLACE || !self->is_keyed || self->is_empty)
+		return;
+	for (int i = 0; i < schema->nkeys; i++)
+	{
+		if (self->row.isnull[schema->keys[i]])
+			return;
+	}
+	note_key_shape(self);
+	caller = MemoryContextSwitchTo(self->context);
+	if (self->spared == NULL)
+		self->spared = stage_create(schema);
+	MemoryContextSwitchTo(caller);
+	stage_put(self->spared, &self->row);
+}
+
 static void
 postgres_sink_write(Sink *sink, const Row *row)
 {
@@ -357,7 +383,14 @@ postgres_sink_write(Sink *sink, const Row *row)
 	if (!self->has_rows)
 		choose_path(self);
 	convert_row(self, row);
-	if (sink->has_deletes)
+	if (unlikely(row_is_rejected()))
+	{
+		spare_older_version(self);
+		return;
+	}
+	if (sink->letters != NULL && !self->is_new)
+		self->row.number = 2 * letters_take_ticket(sink->letters) + (row->op == ROW_DELETE);
+	else if (sink->has_deletes)
 		self->row.number = 2 * row->number + (row->op == ROW_DELETE);
 	self->has_deleted |= row->op == ROW_DELETE;
 	if (self->is_keyed)
@@ -399,12 +432,23 @@ target_repeats_keys(const Target *target, bool has_null_keys)
 						 NULL) > 0;
 }
 
+static void
+prune_sparing(PostgresSink *self, Stage *rows)
+{
+	const Row *row;
+
+	stage_rewind(rows);
+	while ((row = stage_next(rows)) != NULL)
+		stage_put(self->spared, row);
+	apply_prune(self->target, self->spared, self->key_shapes);
+}
+
 /* By difference where a key names one row on each side.  No row of the source is left out. */
 static void
 replace_rows(PostgresSink *self)
 {
 	const Target *target = self->target;
-	bool by_key = self->is_keyed && stage_count(self->stage) > 0;
+	bool by_key = self->is_keyed && (stage_count(self->stage) > 0 || self->spared != NULL);
 	Stage *rows = self->stage;
 	char *repeated = NULL;
 
@@ -415,11 +459,17 @@ replace_rows(PostgresSink *self)
 
 	wait_for_other_jobs(target);
 	if (by_key && repeated == NULL && !target_repeats_keys(target, self->has_null_keys))
-		apply_by_key(target, rows, self->key_shapes, true);
+	{
+		if (self->spared != NULL)
+			prune_sparing(self, rows);
+		apply_by_key(target, rows, self->key_shapes, self->spared == NULL);
+	}
 	else
 		apply_rewrite(target, self->stage);
 	if (rows != self->stage)
 		stage_free(rows);
+	if (self->spared != NULL)
+		stage_free(self->spared);
 }
 
 /* Each key is staged once by now.  Leaves the rows that are not deletes. */
@@ -456,6 +506,8 @@ postgres_sink_prepare(Sink *sink)
 		open_target(self);
 	}
 
+	/* A new table has no constraint that the source lacks. */
+	self->target->letters = self->is_new ? NULL : sink->letters;
 	if (self->has_deleted)
 		take_out_deletes(self);
 	if (sink->mode == MODE_APPEND || self->is_empty)

@@ -24,6 +24,14 @@ extern void stage_put(Stage *stage, const Row *row);
 extern int64 stage_count(const Stage *stage);
 extern EphemeralNamedRelation stage_relation(Stage *stage);
 
+/* For a target that has `letters`, a row's number is twice its ticket, and one more for a delete.
+ */
+static inline int64
+stage_ticket(const Row *row)
+{
+	return row->number / 2;
+}
+
 /* A row lasts until the next is read.  stage_next() returns NULL at the end. */
 extern void stage_rewind(Stage *stage);
 extern const Row *stage_next(Stage *stage);

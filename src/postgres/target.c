@@ -424,7 +424,8 @@ target_blame_row(const Target *target, const Row *row, ErrorData *error)
 							   "NULLS NOT DISTINCT (%s), and drop the column's NOT NULL.",
 							   target->name, target_key_list(target));
 	else if (error->hint == NULL)
-		error->hint = pstrdup("Correct the row in the source, or let the target accept it.");
+		error->hint = pstrdup(target->letters != NULL ? TARGET_ROW_REMEDY
+													  : TARGET_ROW_REMEDY "  " DEAD_LETTER_HINT);
 	ReThrowError(error);
 }
 

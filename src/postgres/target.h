@@ -10,6 +10,9 @@
 
 #include "base/compat.h"
 #include "postgres/outline.h"
+#include "row/letters.h"
+
+#define TARGET_ROW_REMEDY "Correct the row in the source, or let the target accept it."
 
 typedef struct Target
 {
@@ -33,6 +36,8 @@ typedef struct Target
 	bool may_reinsert;	 /* nothing reacts if a row is deleted and inserted again */
 	bool key_is_unique;	 /* by an index, for keys without a NULL */
 	Oid key_index;		 /* a B-tree that starts with the key's columns, or InvalidOid */
+
+	Letters *letters; /* for the rows that it refuses; NULL if those fail the run */
 } Target;
 
 /*

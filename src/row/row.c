@@ -6,13 +6,14 @@
 
 #include "fmgr.h"
 #include "lib/stringinfo.h"
-#include "mb/pg_wchar.h"
 #include "utils/lsyscache.h"
 
 #include "base/text.h"
 #include "row/row.h"
 
 #define MAX_SHOWN_KEY_BYTES 128
+
+RowRejection row_rejection;
 
 RowSchema *
 row_schema_create(int ncolumns)
@@ -167,16 +168,6 @@ row_request_type(RowColumn *column, Oid typid)
 	return true;
 }
 
-static void
-append_key_value(StringInfo out, const char *text)
-{
-	int length = pg_mbcliplen(text, (int) strlen(text), MAX_SHOWN_KEY_BYTES);
-
-	appendBinaryStringInfo(out, text, length);
-	if (text[length] != '\0')
-		appendStringInfoString(out, "...");
-}
-
 char *
 row_describe_texts(const RowSchema *schema, const char *const *keys, int64 number)
 {
@@ -195,7 +186,8 @@ row_describe_texts(const RowSchema *schema, const char *const *keys, int64 numbe
 
 		appendStringInfo(&names, "%s%s", separator, schema->columns[key].name);
 		appendStringInfoString(&values, separator);
-		append_key_value(&values, keys[i] != NULL ? keys[i] : "null");
+		appendStringInfoString(&values,
+							   keys[i] != NULL ? text_clip(keys[i], MAX_SHOWN_KEY_BYTES) : "null");
 	}
 	return psprintf("(%s)=(%s)", names.data, values.data);
 }
@@ -233,6 +225,21 @@ row_size_fault(int64 size, const char *service, int limit)
 	return fault;
 }
 
+bool
+row_reject(const RowColumn *column, const ValueFault *fault)
+{
+	RowRejection *rejection = &row_rejection;
+
+	if (rejection->is_allowed && rejection->column == NULL)
+	{
+		rejection->column = column->name;
+		rejection->fault =
+			(ValueFault){fault->sqlstate, MemoryContextStrdup(rejection->context, fault->problem),
+						 MemoryContextStrdup(rejection->context, fault->remedy)};
+	}
+	return rejection->is_allowed;
+}
+
 void
 row_reject_value(const RowSchema *schema, const Row *row, int column, const ValueFault *fault)
 {
@@ -248,6 +255,15 @@ row_reject_value(const RowSchema *schema, const Row *row, int column, const Valu
 		run_totals.nulled_values++;
 		return;
 	}
+	if (!row_reject(&schema->columns[column], fault))
+		row_raise_fault(schema, row, column,
+						&(ValueFault){fault->sqlstate, fault->problem,
+									  psprintf("%s  " DEAD_LETTER_HINT, fault->remedy)});
+}
+
+void
+row_raise_fault(const RowSchema *schema, const Row *row, int column, const ValueFault *fault)
+{
 	ereport(
 		ERROR, errcode(fault->sqlstate),
 		errmsg("a value in column \"%s\" cannot be copied exactly", schema->columns[column].name),

@@ -7,6 +7,7 @@
 
 #include "nodes/pg_list.h"
 
+#include "base/compat.h"
 #include "row/run.h"
 
 typedef struct RowColumn
@@ -50,6 +51,21 @@ typedef enum RowOp
 	ROW_TRUNCATE,
 } RowOp;
 
+/* Why a value cannot arrive exactly.  Both texts are sentences. */
+typedef struct ValueFault
+{
+	int sqlstate;
+	const char *problem; /* "BigQuery has no infinite dates." */
+	const char *remedy;
+} ValueFault;
+
+/* A value that the source could not convert. */
+typedef struct RowFlaw
+{
+	const ValueFault *fault; /* NULL for a sound one */
+	const char *text;		 /* as the source spelt it, or NULL */
+} RowFlaw;
+
 /* Values may be toasted, and last only until the call that received them returns. */
 typedef struct Row
 {
@@ -67,15 +83,25 @@ typedef struct Row
 	RowOp op;
 	uint64 position;
 	int64 seq;
+
+	/* NULL, or one for each column.  Only if the request `takes_flaws`. */
+	const RowFlaw *flaws;
 } Row;
 
-/* Why a value cannot arrive exactly.  Both texts are sentences. */
-typedef struct ValueFault
+/* Why the row that is being written is to become a dead letter; see row/letters.h. */
+typedef struct RowRejection
 {
-	int sqlstate;
-	const char *problem; /* "BigQuery has no infinite dates." */
-	const char *remedy;
-} ValueFault;
+	bool is_allowed;
+	MemoryContext context; /* lasts as long as the row */
+	const char *column;	   /* NULL while the row is sound */
+	ValueFault fault;
+} RowRejection;
+
+extern RowRejection row_rejection;
+
+/* Ends the hint of an error that "on_bad_row" can avoid. */
+#define DEAD_LETTER_HINT                                                                           \
+	"To set such rows aside and go on, put \"on_bad_row\": \"dead_letter\" in the job's options."
 
 extern RowSchema *row_schema_create(int ncolumns);
 extern RowColumn *row_schema_set(RowSchema *schema, int index, const char *name, Oid typid,
@@ -113,9 +139,23 @@ extern const ValueFault *row_size_fault(int64 size, const char *service, int lim
 
 /*
  * Fails the run, naming the row, the column and the remedy.  But if the job asks for NULL in place
- * of this column's invalid values, counts it and returns, and the caller must write NULL.
+ * of this column's invalid values, counts it and returns, and the caller must write NULL.  It
+ * also returns if the row may become a dead letter, and then nothing of the row may be written.
  */
 extern void row_reject_value(const RowSchema *schema, const Row *row, int column,
 							 const ValueFault *fault);
+
+/* Fails the run whatever the job asks for. */
+pg_noreturn extern void row_raise_fault(const RowSchema *schema, const Row *row, int column,
+										const ValueFault *fault);
+
+/* Makes the row a dead letter, or returns false if it may not become one. */
+extern bool row_reject(const RowColumn *column, const ValueFault *fault);
+
+static inline bool
+row_is_rejected(void)
+{
+	return row_rejection.column != NULL;
+}
 
 #endif

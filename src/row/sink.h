@@ -17,6 +17,7 @@
 #ifndef RIVET_SINK_H
 #define RIVET_SINK_H
 
+#include "row/letters.h"
 #include "row/source.h"
 
 typedef enum SinkMode
@@ -49,7 +50,10 @@ typedef struct SinkOps
 	 */
 	void (*open)(Sink *sink, RowSchema *schema);
 
-	/* Runs in a memory context that is reset after each row. */
+	/*
+	 * Runs in a memory context that is reset after each row.  If row_is_rejected() by its end,
+	 * which it may be from the start, nothing of the row may reach the target.
+	 */
 	void (*write)(Sink *sink, const Row *row);
 
 	/* Optional: the source has finished a page. */
@@ -86,6 +90,9 @@ struct Sink
 	/* The source's, or NIL.  They stand in for write(); their rows count as run_totals.rows_landed.
 	 */
 	List *uris;
+
+	/* Set by the runner after open(), if the job keeps dead letters; else NULL. */
+	Letters *letters;
 
 	/* Set by open() in MODE_CHANGES if there is no log yet, which then needs no "truncate". */
 	bool target_is_new;

@@ -74,8 +74,14 @@ struct ReadRequest
 	bool appends; /* some sink would show a repeated row twice */
 	bool has_repeats;
 
+	/* A value that cannot be converted goes in the row's `flaws`, and is no error. */
+	bool takes_flaws;
+
 	/* Orders the rows of a cdc source before their positions do; see row/feed.h. */
 	int64 epoch;
+
+	/* From look_up() in a cdc source: no change so far is past it, and all later ones are. */
+	uint64 position;
 
 	/* Build each row's values in here: emit() resets it. */
 	MemoryContext row_context;
@@ -109,6 +115,13 @@ typedef struct SourceOps
 
 	/* Yields the rows past request->from, all from one snapshot. */
 	void (*read)(Source *source, ReadRequest *request);
+
+	/*
+	 * After read(), if that was called: yields the rows that have these keys, and perhaps others,
+	 * whatever the bookmark.  A key is an array of texts or NULLs.  If the request `appends`, it
+	 * yields no version of a row that a read from request->next would.
+	 */
+	void (*look_up)(Source *source, ReadRequest *request, List *keys);
 
 	/* Optional: there will be no more reads, and the transaction is about to commit. */
 	void (*finish)(Source *source);

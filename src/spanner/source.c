@@ -5,6 +5,7 @@
 #include "postgres.h"
 
 #include "catalog/pg_type.h"
+#include "utils/timestamp.h"
 
 #include "base/text.h"
 #include "row/state.h"
@@ -18,6 +19,7 @@
 
 #define DEFAULT_BATCH_SIZE 1000
 #define MAX_BATCH_SIZE 1000000
+#define MAX_LOOKUP_VALUES 500
 #define MAX_STALENESS_SECS (7 * SECS_PER_DAY)
 
 typedef struct SpannerSource
@@ -259,26 +261,31 @@ begin_cursor(const SpannerSource *source, SpannerRows *rows)
 }
 
 static void
-read_snapshot(const SpannerSource *source, ReadRequest *request)
+emit_result(const SpannerSource *source, const SpannerRows *rows, const SpannerStatement *statement)
 {
-	SpannerRows rows = {request, source->row_type, source->batch_size};
-	SpannerStatement statement = {select_sql(source, NULL), source->params, .may_be_slow = true};
 	const SpannerType *row_type;
-	SpannerStream *stream;
+	SpannerStream *stream = open_rows(source, rows, statement, &row_type);
 
-	if (source->base.spec->replication.type == REPLICATION_INCREMENTAL)
-		begin_cursor(source, &rows);
-	if (rows.cursor != NULL && source->table != NULL && cursor_lower_bound(rows.cursor) != NULL)
-		filter_table(source, &rows, &statement);
-
-	stream = open_rows(source, &rows, &statement, &row_type);
 	if (!spanner_type_equal(row_type, source->row_type))
 		ereport(ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
 				errmsg("the query's result has other columns than its plan"),
 				errhint("If a column's type follows that of @bookmark, cast it."));
 
-	spanner_emit_rows(&rows, stream);
+	spanner_emit_rows(rows, stream);
 	spanner_stream_close(stream);
+}
+
+static void
+read_snapshot(const SpannerSource *source, ReadRequest *request)
+{
+	SpannerRows rows = {request, source->row_type, source->batch_size};
+	SpannerStatement statement = {select_sql(source, NULL), source->params, .may_be_slow = true};
+
+	if (source->base.spec->replication.type == REPLICATION_INCREMENTAL)
+		begin_cursor(source, &rows);
+	if (rows.cursor != NULL && source->table != NULL && cursor_lower_bound(rows.cursor) != NULL)
+		filter_table(source, &rows, &statement);
+	emit_result(source, &rows, &statement);
 	if (rows.cursor != NULL)
 		cursor_end(rows.cursor);
 }
@@ -369,6 +376,69 @@ read_rows(Source *base, ReadRequest *request)
 	}
 }
 
+/* Whether Spanner can find the keys by the text of their first values. */
+static bool
+can_seek(const SpannerSource *source, const RowColumn *first, List *keys)
+{
+	int code = source->row_type->fields[first->source_index].type->code;
+	ListCell *cell;
+
+	foreach(cell, keys)
+	{
+		if (*(const char **) lfirst(cell) == NULL)
+			return false;
+	}
+	return source->table != NULL && first->typid != BYTEAOID &&
+		   (code == SPANNER_INT64 || code == SPANNER_STRING || code == SPANNER_UUID);
+}
+
+static void
+seek(const SpannerSource *source, const SpannerRows *rows, const RowColumn *first, List *keys)
+{
+	const SpannerType *type = source->row_type->fields[first->source_index].type;
+	SpannerStatement statement = {.params = list_copy(source->params), .may_be_slow = true};
+	int number = spanner_free_param_number(statement.params);
+	StringInfo list = makeStringInfo();
+	ListCell *cell;
+
+	foreach(cell, keys)
+	{
+		appendStringInfo(list, "%s%s", list->len > 0 ? ", " : "",
+						 spanner_placeholder(source->dialect, number));
+		statement.params =
+			lappend(statement.params, spanner_bound_param(psprintf("p%d", number++), first->name,
+														  type, *(const char **) lfirst(cell)));
+	}
+	statement.sql =
+		select_sql(source, psprintf("%s IN (%s)", spanner_quote_name(source->dialect, first->name),
+									list->data));
+	emit_result(source, rows, &statement);
+}
+
+/* In the snapshot of the read.  @bookmark is bound as in a first run. */
+static void
+look_up(Source *base, ReadRequest *request, List *keys)
+{
+	SpannerSource *source = (SpannerSource *) base;
+	const RowColumn *first = &request->schema->columns[request->schema->keys[0]];
+	SpannerRows rows = {request, source->row_type};
+
+	if (source->followed != NULL)
+		request->position = change_feed_time(&request->next) - SetEpochTimestamp();
+	request->from = (Bookmark){0};
+	if (names_bookmark(base->spec, source->dialect))
+		begin_cursor(source, &rows);
+	if (!can_seek(source, first, keys))
+		emit_result(
+			source, &rows,
+			&(SpannerStatement){select_sql(source, NULL), source->params, .may_be_slow = true});
+	else
+	{
+		for (; keys != NIL; keys = list_copy_tail(keys, MAX_LOOKUP_VALUES))
+			seek(source, &rows, first, list_truncate(list_copy(keys), MAX_LOOKUP_VALUES));
+	}
+}
+
 static bool
 skip(Source *base, Bookmark *bookmark)
 {
@@ -432,6 +502,7 @@ list_tables(Source *base)
 static const SourceOps spanner_source_ops = {
 	.describe = describe,
 	.read = read_rows,
+	.look_up = look_up,
 	.parse_name = spanner_parse_name,
 	.list_tables = list_tables,
 	.open_feed = open_feed,

@@ -122,6 +122,48 @@ window_narrow(Window *window)
 	return window->rows_sent == 1;
 }
 
+static void
+renumber(const dlist_head *batches, int64 dropped)
+{
+	dlist_iter iter;
+
+	dlist_foreach(iter, unconstify(dlist_head *, batches))
+	{
+		WindowBatch *batch = dlist_container(WindowBatch, node, iter.cur);
+
+		batch->first_row -= batch->first_row > dropped;
+	}
+}
+
+void
+window_drop_row(Window *window, int index)
+{
+	WindowPool *pool = window->pool;
+	WindowBatch *batch = head(&window->unacked);
+
+	if (index + 1 < batch->rows)
+	{
+		WindowBatch *rest = window_batch_split(pool, batch, index + 1);
+
+		dlist_insert_after(&batch->node, &rest->node);
+		hold(window, rest);
+	}
+	batch->buffer.len -= window_batch_rows(batch, index).length;
+	batch->rows--;
+	window->rows--;
+	window->rows_sent--;
+	window->rows_taken--;
+	window->suspects = 0;
+	renumber(&window->unacked, batch->first_row + index);
+	renumber(&window->unsent, batch->first_row + index);
+	if (batch->rows > 0)
+		return;
+	dlist_delete(&batch->node);
+	window->batches--;
+	pool->held_bytes -= batch->touched;
+	window_batch_recycle(pool, batch);
+}
+
 void
 window_abandon(Window *window)
 {

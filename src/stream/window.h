@@ -168,6 +168,12 @@ extern void window_break(Window *window, const GrpcStatus *status);
  */
 extern bool window_narrow(Window *window);
 
+/*
+ * For recover(): gives up a row of the oldest batch, which then holds the rows before that one if
+ * there are any.  Later rows keep their ordinals, and their `first_row` moves up.
+ */
+extern void window_drop_row(Window *window, int index);
+
 /* The oldest unacknowledged batch, or NULL. */
 extern const WindowBatch *window_oldest(const Window *window);
 

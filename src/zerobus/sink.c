@@ -81,7 +81,11 @@ zerobus_write(Sink *sink, const Row *row)
 
 	if (unlikely(self->first_row_at == 0))
 		self->first_row_at = GetCurrentTimestamp();
-	proto_encode_row(self->streams.encoder, row, self->buffer);
+	if (!proto_encode_row(self->streams.encoder, row, self->buffer))
+		return;
+	self->streams.letters = sink->letters;
+	if (sink->letters != NULL)
+		letters_take_ticket(sink->letters);
 	window_pool_add_row(self->pool);
 }
 

@@ -151,6 +151,25 @@ backoff(const ZerobusSettings *settings, const GrpcStatus *status)
 	return Max(settings->retry_backoff + jitter, Min(status->retry_after, MAX_SERVER_DELAY));
 }
 
+#define ROW_REMEDY "Correct the row, or leave it out with the source's \"where\"."
+
+/* The oldest row was refused on its own. */
+static int64
+give_up_row(Window *window, const GrpcStatus *status)
+{
+	const ZerobusStreams *streams = window->arg;
+	const WindowBatch *oldest = window_oldest(window);
+
+	if (streams->letters == NULL)
+		return WINDOW_GIVE_UP;
+	letters_refuse(streams->letters, oldest->ordinal + 1, NULL,
+				   &(ValueFault){ERRCODE_DATA_EXCEPTION,
+								 psprintf("Zerobus refused it: %s", status->message), ROW_REMEDY},
+				   proto_show_row(streams->encoder, window_batch_rows(oldest, 0), NULL));
+	window_drop_row(window, 0);
+	return 0;
+}
+
 static int64
 recover(Window *window, const GrpcStatus *status)
 {
@@ -165,7 +184,7 @@ recover(Window *window, const GrpcStatus *status)
 		return grpc_retry(window->channel, &refusal, &window->retry) ? 0 : WINDOW_GIVE_UP;
 	}
 	if (refuses_rows(window, status))
-		return window_narrow(window) ? WINDOW_GIVE_UP : 0;
+		return window_narrow(window) ? give_up_row(window, status) : 0;
 	if ((status->code == GRPC_INVALID_ARGUMENT || status->code == GRPC_NOT_FOUND) &&
 		zerobus_table_is_settling(streams->table))
 		return Max(backoff(streams->settings, status), MIN_SETTLING_DELAY);
@@ -212,7 +231,7 @@ raise_poison(Window *window, const GrpcStatus *status)
 			proto_describe_row(streams->encoder, window_batch_rows(oldest, 0), oldest->ordinal + 1),
 			status->message);
 		grpc_raise(window->channel, &shown, psprintf("a row for \"%s\" was refused", table),
-				   "Correct the row, or leave it out with the source's \"where\".");
+				   ROW_REMEDY "  " DEAD_LETTER_HINT);
 	}
 
 	if (status->timed_out)

@@ -17,6 +17,7 @@ typedef struct ZerobusStreams
 	Span descriptor;
 	ProtoEncoder *encoder;
 	int batches_per_turn; /* so many in a row go to one stream */
+	Letters *letters;	  /* or NULL; a row's ticket is one more than its ordinal */
 
 	/* Private. */
 	Span handshake;
