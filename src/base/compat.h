@@ -74,6 +74,13 @@ object_aclcheck(Oid classid, Oid objectid, Oid roleid, AclMode mode)
 	index_beginscan(heap, index, snapshot, nkeys, 0)
 #endif
 
+/* Before 17 each shows as "Extension", but they can still be told apart. */
+#if PG_VERSION_NUM >= 170000
+#define compat_new_wait_event(name, number) WaitEventExtensionNew(name)
+#else
+#define compat_new_wait_event(name, number) (PG_WAIT_EXTENSION + 1 + (number))
+#endif
+
 /* For a statement on one table. */
 #if PG_VERSION_NUM >= 180000
 #define compat_init_range_table(estate, entry, permissions)                                        \

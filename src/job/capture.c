@@ -11,6 +11,7 @@
 #include "job/history.h"
 #include "job/runner.h"
 #include "job/transaction.h"
+#include "job/progress.h"
 
 typedef struct Round
 {
@@ -70,6 +71,7 @@ take_in_and_deliver(void *argument)
 	foreach(cell, primary_routes(round->tables))
 		delivery_settle_earlier(lfirst(cell));
 
+	progress_set_phase(PHASE_CAPTURING);
 	transaction_begin();
 	round->feed->ops->attach(round->feed, sources, primary_bookmarks(round->tables));
 	transaction_commit();
@@ -77,6 +79,7 @@ take_in_and_deliver(void *argument)
 	round->has_more = round->feed->ops->fill(round->feed);
 	transaction_commit();
 
+	current_run.is_behind = round->has_more;
 	runner_run_tables(round->tables);
 }
 

@@ -8,6 +8,7 @@
 #include "job/delivery.h"
 #include "job/transaction.h"
 #include "row/changes.h"
+#include "job/progress.h"
 
 static void
 apply_column_rule(RowSchema *schema, const ColumnRule *rule)
@@ -35,6 +36,7 @@ delivery_open(Route *route, const RowSchema *source_schema)
 	Sink *sink = route->sink;
 	ListCell *cell;
 
+	progress_set_phase(PHASE_OPENING);
 	delivery->route = route;
 	delivery->state = bookmark_load(route);
 	delivery->schema = row_schema_copy(source_schema);
@@ -93,7 +95,10 @@ delivery_settle_earlier(const Route *route)
 	intent = intent_load(route);
 	transaction_commit();
 
-	failure = intent != NULL ? settle(route, intent) : NULL;
+	if (intent == NULL)
+		return;
+	progress_set_phase(PHASE_SETTLING);
+	failure = settle(route, intent);
 	if (failure != NULL)
 		ereport(NOTICE,
 				errmsg("an earlier run's commit to \"%s\" failed, so its rows will be read again",

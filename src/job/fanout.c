@@ -8,6 +8,7 @@
 #include "utils/memutils.h"
 
 #include "job/fanout.h"
+#include "job/progress.h"
 
 typedef struct Fanout
 {
@@ -65,7 +66,9 @@ fanout_read(Source *source, const RowSchema *schema, List *deliveries, const Boo
 		fanout.request.appends |= delivery->route->sink->mode == MODE_APPEND;
 	}
 
+	progress_set_phase(PHASE_READING);
 	source->ops->read(source, &fanout.request);
+	progress_set_phase(PHASE_FINISHING);
 
 	foreach(cell, fanout.outlets)
 		outlet_end(lfirst(cell));

@@ -1,6 +1,6 @@
 /*
  * history.c
- *		The rows of rivet.runs.
+ *		The rows of rivet.history.
  */
 #include "postgres.h"
 
@@ -16,6 +16,7 @@
 #include "job/catalog.h"
 #include "job/history.h"
 #include "row/row.h"
+#include "job/standing.h"
 
 /* A continuous run never ends, and keeps only the latest. */
 #define MAX_REMOTE_JOBS 100
@@ -52,7 +53,7 @@ history_begin(const char *job, const char *run_id)
 		"start AS (SELECT greatest(now(), max(started_at) + interval '1 microsecond') "
 		"  FROM rivet.runs WHERE job = $1 AND number = (TABLE last)), "
 		"crashed AS (UPDATE rivet.runs SET status = 'failed', sqlstate = '57P02', "
-		"  error = 'the run was cut off by a crash of its worker or of the server' "
+		"  error = '" HISTORY_CRASH_MESSAGE "' "
 		"  WHERE job = $1 AND number = (TABLE last) AND status = 'running'), "
 		"expired AS (DELETE FROM rivet.runs "
 		"  WHERE job = $1 AND number <= (TABLE last) + 1 - $3::bigint) "
@@ -66,8 +67,20 @@ history_begin(const char *job, const char *run_id)
 	return strtoi64(row[0], NULL, 10);
 }
 
-static char *
-error_text(const ErrorData *error)
+bool
+history_has_no_end(const char *job, int64 number, Oid *owner)
+{
+	char **row = catalog_first(catalog_query(
+		"SELECT owner::oid FROM rivet.runs JOIN rivet.jobs USING (job) WHERE job = $1 "
+		"AND number = $2::bigint AND (status = 'running' OR error = $3)",
+		job, catalog_int(number), HISTORY_CRASH_MESSAGE));
+
+	*owner = row != NULL ? atooid(row[0]) : InvalidOid;
+	return row != NULL;
+}
+
+char *
+history_error_text(const ErrorData *error)
 {
 	StringInfoData text;
 
@@ -157,7 +170,7 @@ note_failure(List **errors, const char *name, const ErrorData *error)
 
 	if (note->error != NULL)
 		pfree(note->error);
-	note->error = MemoryContextStrdup(TopMemoryContext, error_text(error));
+	note->error = MemoryContextStrdup(TopMemoryContext, history_error_text(error));
 }
 
 void
@@ -233,16 +246,22 @@ history_end(const char *job, int64 number, const char *status, int64 duration,
 		catalog_int(run_totals.rows_written), catalog_int(run_totals.bytes),
 		catalog_int(run_totals.cut_timestamps), catalog_int(run_totals.nulled_values),
 		error != NULL ? unpack_sql_state(error->sqlerrcode) : NULL,
-		error != NULL ? error_text(error) : NULL,
+		error != NULL ? history_error_text(error) : NULL,
 		current_run.remote_jobs != NIL ? catalog_int(run_totals.rows_landed) : NULL,
 		remote_job_ids(), notes_json(secondary_errors), notes_json(table_errors),
 		notes_json(table_rows));
 }
 
+static bool
+is_writable(const char *table)
+{
+	Oid relid = get_relname_relid(table, get_namespace_oid("rivet", true));
+
+	return OidIsValid(relid) && ConditionalLockRelationOid(relid, RowExclusiveLock);
+}
+
 bool
 history_is_writable(void)
 {
-	Oid runs = get_relname_relid("runs", get_namespace_oid("rivet", true));
-
-	return OidIsValid(runs) && ConditionalLockRelationOid(runs, RowExclusiveLock);
+	return is_writable("runs");
 }

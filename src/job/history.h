@@ -1,13 +1,23 @@
 /*
  * history.h
- *		The rows of rivet.runs.  Callers hold the job's lock.
+ *		The rows of rivet.history, which users read through rivet.runs.  Callers hold the job's
+ *lock.
  */
 #ifndef RIVET_HISTORY_H
 #define RIVET_HISTORY_H
 
 #include "base/compat.h"
 
+#define HISTORY_CRASH_MESSAGE "the run was cut off by a crash of its worker or of the server"
+
 extern void history_define_settings(void);
+
+/* The message, detail, hint and context, as the history keeps them. */
+extern char *history_error_text(const ErrorData *error);
+
+/* Whether the run has recorded no end of its own by now, and if so, its job's owner.  Needs no
+ * lock. */
+extern bool history_has_no_end(const char *job, int64 number, Oid *owner);
 
 /* Records a new run, makes it the current one, and returns its number. */
 extern int64 history_begin(const char *job, const char *run_id);

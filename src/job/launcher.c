@@ -19,6 +19,7 @@
 #include "job/mailbox.h"
 #include "job/scout.h"
 #include "job/transaction.h"
+#include "job/timetable.h"
 
 #define LAUNCHER_NAME "rivet launcher"
 #define RESTART_SECONDS 1
@@ -397,6 +398,38 @@ launch_next(Census *census)
 	return true;
 }
 
+/* A continuous run that is under way has no next. */
+static void
+publish_timetable(void)
+{
+	List *appointments = NIL;
+	ListCell *outer;
+	ListCell *inner;
+
+	foreach(outer, databases)
+	{
+		const Database *database = lfirst(outer);
+
+		foreach(inner, database->entries)
+		{
+			const Entry *entry = lfirst(inner);
+			Appointment *next;
+
+			if (!entry->is_listed ||
+				(entry->segment != NULL && entry->job.every == EVERY_CONTINUOUS))
+				continue;
+			next = palloc(sizeof(Appointment));
+			*next = (Appointment){database->oid, entry->job.owner};
+			strlcpy(next->job, entry->job.name, sizeof(next->job));
+			next->due_at = entry->segment != NULL ? entry->job.last_start + entry->job.every
+												  : Max(due_at(entry), now);
+			appointments = lappend(appointments, next);
+		}
+	}
+	timetable_publish(appointments);
+	list_free_deep(appointments);
+}
+
 static void
 take_turn(void)
 {
@@ -417,6 +450,7 @@ take_turn(void)
 	}
 	while (launch_next(&census))
 		continue;
+	publish_timetable();
 }
 
 /* The next launcher would not know of them. */

@@ -22,6 +22,7 @@ typedef enum LockKind
 	LOCK_JOB = 0x5201,
 	LOCK_WAITING_FOR_WORKER,
 	LOCK_LAUNCH,
+	LOCK_PROGRESS,
 } LockKind;
 
 static LOCKTAG
@@ -110,6 +111,33 @@ lock_end_waiting_for(pid_t worker)
 	LockRelease(&tag, ShareLock, false);
 }
 
+void
+lock_announce_progress(dsm_handle handle)
+{
+	LOCKTAG tag = lock_tag(LOCK_PROGRESS, handle);
+
+	LockAcquire(&tag, ShareLock, true, false);
+}
+
+List *
+lock_list_progress(void)
+{
+	LockData *locks = GetLockStatusData();
+	List *handles = NIL;
+
+	for (int i = 0; i < locks->nelements; i++)
+	{
+		const LOCKTAG *tag = &locks->locks[i].locktag;
+		LOCKTAG wanted = lock_tag(LOCK_PROGRESS, tag->locktag_field3);
+
+		if (memcmp(tag, &wanted, sizeof(wanted)) == 0)
+			handles = lappend_oid(handles, tag->locktag_field3);
+	}
+	pfree(locks->locks);
+	pfree(locks);
+	return handles;
+}
+
 static List *
 add_lock_blockers(List *pids, int pid)
 {
@@ -120,6 +148,12 @@ add_lock_blockers(List *pids, int pid)
 	for (int i = 0; i < ArrayGetNItems(ARR_NDIM(blockers), ARR_DIMS(blockers)); i++)
 		pids = list_append_unique_int(pids, elements[i]);
 	return pids;
+}
+
+List *
+lock_blockers(pid_t pid)
+{
+	return add_lock_blockers(NIL, pid);
 }
 
 static List *
@@ -140,7 +174,7 @@ add_awaited_worker(List *pids, int pid, const LockData *locks)
 bool
 lock_worker_waits_for_us(pid_t worker)
 {
-	List *awaited = add_lock_blockers(NIL, worker);
+	List *awaited = lock_blockers(worker);
 	LockData *locks = awaited != NIL ? GetLockStatusData() : NULL;
 
 	for (int i = 0; i < list_length(awaited); i++)

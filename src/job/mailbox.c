@@ -22,6 +22,7 @@ typedef struct Mailbox
 	LWLock *lock; /* for the rest */
 	Latch *launcher;
 	Mail mail;
+	dsm_handle timetable;
 } Mailbox;
 
 static Mailbox *mailbox;
@@ -130,6 +131,25 @@ mailbox_collect(Mail *mail)
 	mailbox->mail.count = 0;
 	mailbox->mail.overflowed = false;
 	LWLockRelease(mailbox->lock);
+}
+
+void
+mailbox_set_timetable(dsm_segment *segment)
+{
+	LWLockAcquire(mailbox->lock, LW_EXCLUSIVE);
+	mailbox->timetable = dsm_segment_handle(segment);
+	LWLockRelease(mailbox->lock);
+}
+
+dsm_segment *
+mailbox_attach_timetable(void)
+{
+	dsm_segment *segment;
+
+	LWLockAcquire(mailbox->lock, LW_SHARED);
+	segment = mailbox->timetable != DSM_HANDLE_INVALID ? dsm_attach(mailbox->timetable) : NULL;
+	LWLockRelease(mailbox->lock);
+	return segment;
 }
 
 pg_atomic_uint64 *

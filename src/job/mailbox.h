@@ -35,6 +35,10 @@ extern void mailbox_post_at_end(const char *job);
 /* For the launcher, whose latch is set from then on when there is more. */
 extern void mailbox_collect(Mail *mail);
 
+/* The segment of job/timetable.h.  The second gives NULL if the launcher has none. */
+extern void mailbox_set_timetable(dsm_segment *segment);
+extern dsm_segment *mailbox_attach_timetable(void);
+
 /* How many transactions continuous jobs have spent on nothing but their own records. */
 extern pg_atomic_uint64 *mailbox_bookkeeping_count(void);
 

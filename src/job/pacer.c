@@ -19,6 +19,7 @@
 #include "job/mailbox.h"
 #include "job/pacer.h"
 #include "net/loop.h"
+#include "job/progress.h"
 
 #define LOCAL_POLL_MS 40
 #define REMOTE_POLL_MS 1000
@@ -114,6 +115,7 @@ pacer_end_round(Pacer *pacer, bool must_repeat)
 		rest = Min(EMPTY_REST_FACTOR * cpu_ms, MAX_EMPTY_REST_MS);
 	pacer->rests_until = Max(now + rest, pacer->began_at + cycle);
 	pacer->must_repeat = must_repeat;
+	progress_set_phase(PHASE_IDLE);
 }
 
 static bool
@@ -132,6 +134,8 @@ pacer_wait(const Pacer *pacer, int limit_ms)
 	for (int64 now = loop_now(); now < pacer->rests_until || !may_have_work(pacer);
 		 now = loop_now())
 	{
+		if (!may_have_work(pacer))
+			progress_note_caught_up();
 		if (now >= deadline)
 			return false;
 		worker_idle(now < pacer->rests_until ? Min(pacer->rests_until, deadline) - now

@@ -13,6 +13,8 @@
 #include "job/spool.h"
 #include "job/tables.h"
 #include "job/transaction.h"
+#include "job/progress.h"
+#include "job/standing.h"
 
 /* One transaction's worth: a source, and the sinks that commit or fail together. */
 typedef struct Pass
@@ -180,6 +182,7 @@ run_pass(Pass *pass)
 		deliver(pass, schema);
 	if (local)
 		PopActiveSnapshot();
+	progress_set_phase(PHASE_COMMITTING);
 	transaction_commit();
 
 	foreach(cell, pass->deliveries)
@@ -224,6 +227,7 @@ try_secondary(Route *route, const Pass *primaries)
 	if (error == NULL)
 		return;
 	history_note_secondary_failure(route->sink->target, error);
+	standing_note_secondary_failure(route->sink->target, error);
 	warn(error, "secondary sink", route->sink->target);
 }
 
@@ -281,6 +285,7 @@ runner_list_tables(const Job *job)
 	List *unfinished;
 	ListCell *cell;
 
+	progress_set_phase(PHASE_STARTING);
 	current_run.epoch = Max(current_run.epoch + 1, (GetCurrentTimestamp() - SetEpochTimestamp()));
 	transaction_begin();
 	job_check_runs_as_owner(job->name);
@@ -310,12 +315,16 @@ runner_run_tables(List *tables)
 	ErrorData *first_error = NULL;
 	ListCell *cell;
 
+	standing_begin_round(tables);
 	foreach(cell, tables)
 	{
 		JobTable *table = lfirst(cell);
 		int64 written = run_totals.rows_written;
-		ErrorData *error = table->error != NULL ? table->error : transaction_try(run_table, table);
+		ErrorData *error;
 
+		progress_set_table(table->name, foreach_current_index(cell), list_length(tables));
+		error = table->error != NULL ? table->error : transaction_try(run_table, table);
+		standing_end_table(error);
 		if (error == NULL && table->is_listed)
 			history_note_table_rows(table->name, run_totals.rows_written - written);
 		if (error == NULL)
@@ -331,6 +340,7 @@ runner_run_tables(List *tables)
 		else
 			warn(error, "table", table->name);
 	}
+	progress_set_table(NULL, list_length(tables), list_length(tables));
 	if (first_failed == NULL)
 		return;
 	first_error->message = psprintf("%d of %d tables failed; the first, \"%s\": %s", failures,

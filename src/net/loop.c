@@ -11,6 +11,7 @@
 
 #include "base/compat.h"
 #include "net/loop.h"
+#include "base/wait.h"
 
 /* libcurl moves one buffer for each event, so a turn goes on while sockets stay ready. */
 #define MAX_ROUNDS 16
@@ -174,7 +175,7 @@ block(WaitEventSet *set, int64 deadline)
 		if (watch->patience != 0)
 			timeout = Min(timeout, watch->patience);
 	}
-	if (WaitEventSetWait(set, Max(timeout, 0), &event, 1, PG_WAIT_EXTENSION) > 0 &&
+	if (WaitEventSetWait(set, Max(timeout, 0), &event, 1, wait_event(WAIT_FOR_SERVICE)) > 0 &&
 		(event.events & WL_LATCH_SET))
 		ResetLatch(MyLatch);
 }

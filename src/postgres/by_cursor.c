@@ -138,7 +138,7 @@ read_by_cursor(Selection *selection, ReadRequest *request)
 	read.cursor = cursor_begin(spec, request, column, moment->oldest_start, false);
 	if (may_be_undercut(&read, moment))
 		cursor_settle_up_to(read.cursor, &horizon.value);
-	scan_execute(selection_sql(selection, selection_columns(selection), condition),
+	scan_for_run(selection_sql(selection, selection_columns(selection), condition),
 				 moment->snapshot, receive_row, &read);
 
 	cursor_end(read.cursor);

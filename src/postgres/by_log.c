@@ -298,7 +298,7 @@ copy_table(const LogRead *read, ReadRequest *request)
 	state = state_put(state, "where", condition_digest(selection));
 	state = state_put(state, "key", key_text(read->captured));
 	state = read_begin_copy(request, state);
-	scan_execute(selection_sql(selection, selection_columns(selection), NULL), read->snapshot,
+	scan_for_run(selection_sql(selection, selection_columns(selection), NULL), read->snapshot,
 				 receive_row, &copy);
 	return state;
 }

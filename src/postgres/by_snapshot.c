@@ -280,9 +280,11 @@ read_by_snapshot(Selection *selection, Leaves *leaves, Moment *moment, ReadReque
 
 	compare_with_last_run(&read, request->from.state);
 	read.until = shared_end(&read, request->until);
-	scan_execute(selection_sql(selection,
-							   psprintf("%s, xmin, tableoid", selection_columns(selection)),
-							   scan_condition(&read)),
-				 moment->snapshot, receive_row, &read);
+
+	/* A later run passes over most of the rows that it scans. */
+	(request->from.state == NULL ? scan_for_run : scan_execute)(
+		selection_sql(selection, psprintf("%s, xmin, tableoid", selection_columns(selection)),
+					  scan_condition(&read)),
+		moment->snapshot, receive_row, &read);
 	request->next = read.until != NULL ? *request->until : next_bookmark(&read);
 }

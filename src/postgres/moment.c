@@ -22,6 +22,7 @@
 
 #include "base/compat.h"
 #include "postgres/moment.h"
+#include "base/wait.h"
 
 #define AWAIT_MS 1000
 #define POLL_MS 20
@@ -154,7 +155,7 @@ moment_await_writers(const Moment *moment)
 		 waited += POLL_MS)
 	{
 		WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH, POLL_MS,
-				  PG_WAIT_EXTENSION);
+				  wait_event(WAIT_FOR_WRITERS));
 		ResetLatch(MyLatch);
 		CHECK_FOR_INTERRUPTS();
 	}

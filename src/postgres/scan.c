@@ -12,6 +12,10 @@
 #include "base/compat.h"
 #include "postgres/heap_reader.h"
 #include "postgres/scan.h"
+#include "row/run.h"
+
+/* The planner's can be more than an int64 holds. */
+#define MAX_ESTIMATE 1e18
 
 typedef struct ScanReceiver
 {
@@ -78,8 +82,8 @@ receive_slot(TupleTableSlot *slot, DestReceiver *self)
 	return true;
 }
 
-void
-scan_execute(const char *sql, Snapshot snapshot, ScanCallback callback, void *argument)
+static void
+execute(const char *sql, Snapshot snapshot, ScanCallback callback, void *argument, bool is_for_run)
 {
 	ScanReceiver receiver = {*None_Receiver, callback, argument};
 	QueryDesc *query;
@@ -89,6 +93,9 @@ scan_execute(const char *sql, Snapshot snapshot, ScanCallback callback, void *ar
 	receiver.base.receiveSlot = receive_slot;
 	query = CreateQueryDesc(pg_plan_query(scan_analyze(sql), sql, 0, NULL), sql,
 							GetActiveSnapshot(), InvalidSnapshot, &receiver.base, NULL, NULL, 0);
+	if (is_for_run)
+		run_totals.rows_expected =
+			(int64) Min(query->plannedstmt->planTree->plan_rows, MAX_ESTIMATE);
 	ExecutorStart(query, 0);
 	if (heap_reader_can_run(query->planstate))
 		heap_reader_run(query->planstate, callback, argument);
@@ -98,6 +105,18 @@ scan_execute(const char *sql, Snapshot snapshot, ScanCallback callback, void *ar
 	ExecutorEnd(query);
 	FreeQueryDesc(query);
 	PopActiveSnapshot();
+}
+
+void
+scan_execute(const char *sql, Snapshot snapshot, ScanCallback callback, void *argument)
+{
+	execute(sql, snapshot, callback, argument, false);
+}
+
+void
+scan_for_run(const char *sql, Snapshot snapshot, ScanCallback callback, void *argument)
+{
+	execute(sql, snapshot, callback, argument, true);
 }
 
 static void

@@ -22,6 +22,9 @@ typedef void (*ScanCallback)(Datum *values, bool *isnull, void *argument);
 /* Reads with the current user's rights. */
 extern void scan_execute(const char *sql, Snapshot snapshot, ScanCallback callback, void *argument);
 
+/* The same, if each row is one of the run's: the planner's estimate then shows in its progress. */
+extern void scan_for_run(const char *sql, Snapshot snapshot, ScanCallback callback, void *argument);
+
 extern bool scan_finds_row(const char *sql, Snapshot snapshot);
 
 static inline void

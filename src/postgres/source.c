@@ -69,7 +69,7 @@ read_rows(Source *base, ReadRequest *request)
 	FullRead read = {request};
 
 	if (base->spec->replication.type == REPLICATION_FULL)
-		scan_execute(selection_sql(selection, selection_columns(selection), NULL),
+		scan_for_run(selection_sql(selection, selection_columns(selection), NULL),
 					 GetTransactionSnapshot(), receive_row, &read);
 	else if (source->captured != NULL)
 		read_by_log(selection, source->captured, request);

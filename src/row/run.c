@@ -10,7 +10,16 @@
 #include "row/run.h"
 
 CurrentRun current_run;
-RunTotals run_totals;
+
+static RunTotals private_totals;
+RunTotals *run_totals_place = &private_totals;
+
+void
+run_move_totals(RunTotals *place)
+{
+	*place = run_totals;
+	run_totals_place = place;
+}
 
 /* A failed run's record is written after its own memory has gone. */
 void

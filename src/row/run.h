@@ -18,6 +18,9 @@ typedef struct CurrentRun
 
 	/* What the sinks of a continuous job ask for, from the start of this round to the next. */
 	int64 min_cycle_ms;
+
+	/* This round of a cdc job leaves changes for the next. */
+	bool is_behind;
 } CurrentRun;
 
 typedef struct RunTotals
@@ -29,10 +32,16 @@ typedef struct RunTotals
 	int64 cut_timestamps; /* values that lost their nanoseconds */
 	int64 nulled_values;  /* counted by row_reject_value() */
 	int64 spare_faults;	  /* likewise, for spare columns */
+	int64 rows_expected;  /* of the present read, if its source has an estimate; else 0 */
 } RunTotals;
 
 extern CurrentRun current_run;
-extern RunTotals run_totals;
+
+/* A run's worker keeps them in shared memory, where other sessions can watch them. */
+extern RunTotals *run_totals_place;
+#define run_totals (*run_totals_place)
+
+extern void run_move_totals(RunTotals *place);
 
 /* Puts the id of a job that a service ran for us in the run's record, once. */
 extern void run_note_remote_job(const char *id);
