@@ -55,8 +55,8 @@ statement_for(const BigQueryTable *table, AlterationKind kind)
 	return psprintf("ALTER TABLE %s %s", bigquery_table_sql(table, table->id), clauses->data);
 }
 
-static char *
-by_hand(const BigQueryTable *table)
+char *
+bigquery_alter_script(const BigQueryTable *table)
 {
 	StringInfo hint = makeStringInfo();
 	ListCell *cell;
@@ -143,7 +143,7 @@ patch_fields(BigQueryTable *table)
 					   ((Alteration *) linitial(table->alterations))->name),
 				errdetail("The account in the user mapping lacks the permission "
 						  "bigquery.tables.update."),
-				errhint("%s", by_hand(table)));
+				errhint("%s", bigquery_alter_script(table)));
 	if (!bigquery_succeeded(reply))
 		bigquery_raise(reply, "alter BigQuery table", table->name, "bigquery.tables.update");
 }

@@ -10,4 +10,7 @@
 /* Makes the table's alterations, and reads its resource again. */
 extern void bigquery_alter(BigQueryTable *table);
 
+/* The same alterations, as a person would make them. */
+extern char *bigquery_alter_script(const BigQueryTable *table);
+
 #endif

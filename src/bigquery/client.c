@@ -123,6 +123,25 @@ bigquery_failed_with(const HttpReply *reply, const char *reason)
 	return strcmp(bigquery_reply_reason(reply), reason) == 0;
 }
 
+const char *
+bigquery_missing_permissions(const HttpReply *reply, const json_t *needed)
+{
+	const json_t *held = json_object_get(net_json_reply("Google Cloud", reply), "permissions");
+	const char *missing = NULL;
+
+	for (size_t i = 0; i < json_array_size(needed); i++)
+	{
+		const char *name = json_string_value(json_array_get(needed, i));
+		bool is_held = false;
+
+		for (size_t j = 0; j < json_array_size(held); j++)
+			is_held |= text_equal(json_string_value(json_array_get(held, j)), name);
+		if (!is_held)
+			missing = missing != NULL ? psprintf("%s, %s", missing, name) : name;
+	}
+	return missing;
+}
+
 bool
 bigquery_is_transient(const HttpReply *reply)
 {

@@ -40,6 +40,9 @@ extern bool bigquery_succeeded(const HttpReply *reply);
 extern bool bigquery_failed_with(const HttpReply *reply, const char *reason);
 extern bool bigquery_is_transient(const HttpReply *reply);
 
+/* Those of the `needed` permissions that a reply to testIamPermissions lacks, or NULL. */
+extern const char *bigquery_missing_permissions(const HttpReply *reply, const json_t *needed);
+
 /* For a reason that is not known here, the status decides. */
 extern BigQueryReason bigquery_reason(const char *name, int status);
 

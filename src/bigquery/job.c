@@ -121,8 +121,8 @@ refused(const HttpReply *reply, const char *target)
 				  bigquery_reply_detail("BigQuery", reply));
 }
 
-static void
-raise_refusal(const HttpReply *reply, const char *target)
+void
+bigquery_job_raise_refusal(const HttpReply *reply, const char *target)
 {
 	ThrowErrorData(refused(reply, target).failure);
 }
@@ -297,7 +297,7 @@ settle(const BigQueryJob *job, JobOutcome if_void)
 							  job_resource(job, bigquery_job_statement(VOID_STATEMENT)));
 	resource = submitted(job, reply);
 	if (resource == NULL)
-		raise_refusal(reply, job->target);
+		bigquery_job_raise_refusal(reply, job->target);
 	return await(job, resource, if_void);
 }
 
@@ -335,7 +335,7 @@ bigquery_job_start_upload(const BigQueryJob *job, const json_t *configuration)
 	UploadTarget target = {
 		.opening = bigquery_request(job->client, "POST", "/jobs"),
 		.name = job->target,
-		.raise = raise_refusal,
+		.raise = bigquery_job_raise_refusal,
 	};
 
 	target.opening.path = psprintf("/upload%s&uploadType=resumable", target.opening.path);

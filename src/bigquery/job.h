@@ -41,6 +41,9 @@ extern json_t *bigquery_job_labels(const char *job_name, const char *op, const c
 /* Submits {"load": ...}, {"copy": ...} or {"query": ...} and waits.  Safe to repeat. */
 extern JobOutcome bigquery_job_run(const BigQueryJob *job, const json_t *configuration);
 
+/* For the reply to a job that was not accepted. */
+extern void bigquery_job_raise_refusal(const HttpReply *reply, const char *target);
+
 /* The configuration that runs a GoogleSQL statement, given in UTF-8. */
 extern json_t *bigquery_job_statement(const char *sql);
 

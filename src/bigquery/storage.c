@@ -7,10 +7,12 @@
 #include "utils/formatting.h"
 #include "utils/memutils.h"
 
+#include "base/finding.h"
 #include "base/text.h"
 #include "bigquery/client.h"
 #include "bigquery/storage.h"
 #include "net/google_auth.h"
+#include "net/probe.h"
 #include "net/remote.h"
 
 #define SERVICE "Cloud Storage"
@@ -157,6 +159,48 @@ report(int level, const HttpReply *reply, const char *action, const char *uri,
 			errmsg("could not %s \"%s\"", action, remote_cstring(uri)),
 			errdetail_internal("%s", bigquery_reply_detail(SERVICE, reply)),
 			level == ERROR || reply->status == 403 ? errhint("%s", hint) : 0);
+}
+
+static char *
+permissions_path(const char *uri)
+{
+	return psprintf("/storage/v1/b/%s/iam/testPermissions?permissions=storage.objects.create",
+					endpoint_escape(place_of(uri).bucket));
+}
+
+static void
+test_permissions(void *server)
+{
+	const char *uri = storage_staging_uri(server, "file");
+	json_t *needed =
+		net_json_own(json_pack("[s, s]", "storage.objects.create", "storage.objects.get"));
+	HttpRequest request =
+		request_for(storage_create(server), "GET",
+					psprintf("%s&permissions=storage.objects.get", permissions_path(uri)));
+	const HttpReply *reply = http_perform(&request);
+	const char *missing;
+
+	if (!bigquery_succeeded(reply))
+		report(ERROR, reply, "use bucket", place_of(uri).bucket, "storage.objects.create");
+	missing = bigquery_missing_permissions(reply, needed);
+
+	if (missing != NULL)
+		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+				errmsg("the account in the user mapping lacks %s on bucket \"%s\"", missing,
+					   place_of(uri).bucket),
+				errhint("Grant it roles/storage.objectUser there."));
+}
+
+void
+storage_check_staging(Server *server, bool has_credentials)
+{
+	const char *uri = storage_staging_uri(server, "file");
+
+	if (uri != NULL &&
+		probe_http(server, SERVICE, storage_create(server)->endpoint, permissions_path(uri)) &&
+		has_credentials)
+		finding_try_once(server->name, "rights", test_permissions, server,
+						 "The account may stage files in the bucket.");
 }
 
 static void

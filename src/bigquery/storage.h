@@ -21,6 +21,9 @@ extern char *storage_normal_uri(const char *uri);
 /* The URI of `name` in the server's staging_uri, or NULL if it has none. */
 extern char *storage_staging_uri(const Server *server, const char *name);
 
+/* For rivet_check(): reports whether files could be staged, if the server has a staging_uri. */
+extern void storage_check_staging(Server *server, bool has_credentials);
+
 /* Creates an object, and never replaces one.  It appears, checksum verified, in the second call. */
 extern Upload *storage_start_upload(const Storage *storage, const char *uri);
 extern void storage_finish_upload(Upload *upload);

@@ -74,3 +74,10 @@ bigquery_view_apply(const BigQueryTable *log, const BigQueryView *view)
 	if (!bigquery_succeeded(reply))
 		bigquery_raise(reply, "replace BigQuery view", view->name, "bigquery.tables.update");
 }
+
+char *
+bigquery_view_statement(const BigQueryTable *log, const BigQueryView *view)
+{
+	return psprintf("CREATE %sVIEW %s AS\n%s", view->found != NULL ? "OR REPLACE " : "",
+					bigquery_table_sql(log, log->given_id), view->sql);
+}

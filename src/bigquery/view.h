@@ -15,4 +15,7 @@ extern BigQueryView *bigquery_view_plan(const BigQueryTable *log);
 /* Creates or replaces it.  The log must have its columns by now. */
 extern void bigquery_view_apply(const BigQueryTable *log, const BigQueryView *view);
 
+/* The statement that would do the same, in UTF-8. */
+extern char *bigquery_view_statement(const BigQueryTable *log, const BigQueryView *view);
+
 #endif

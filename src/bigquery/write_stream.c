@@ -9,6 +9,7 @@
 #include "bigquery/write_api.pb-c.h"
 #include "bigquery/write_stream.h"
 #include "net/loop.h"
+#include "net/probe.h"
 #include "net/remote.h"
 
 #define DEFAULT_ENDPOINT "https://bigquerystorage.googleapis.com"
@@ -41,6 +42,14 @@ write_stream_define(const BigQueryTable *table, const char *table_id, const char
 						   table->dataset, text_to_utf8(table_id)),
 	};
 	return stream;
+}
+
+void
+write_stream_probe(Server *server)
+{
+	probe_grpc(server, "BigQuery's Storage Write API",
+			   endpoint_of_server(server, "write_endpoint", DEFAULT_ENDPOINT),
+			   SERVICE_PATH "GetWriteStream");
 }
 
 /* Without the header, a call reaches only the US.  Google's clients leave the slashes bare. */

@@ -46,4 +46,7 @@ extern int64 write_stream_retry_delay(const WriteStream *stream, const GrpcStatu
 pg_noreturn extern void write_stream_raise(const WriteStream *stream, const GrpcStatus *status,
 										   const char *action);
 
+/* For rivet_check(): reports whether the service answers. */
+extern void write_stream_probe(Server *server);
+
 #endif

@@ -48,6 +48,19 @@ disk_exists(const char *path)
 	return disk_stat(path, &status);
 }
 
+void
+disk_check_writable(const char *path)
+{
+	char *existing = pstrdup(path);
+
+	while (!disk_exists(existing))
+		get_parent_directory(existing);
+
+	/* With the dot, a file in the way is "not a directory". */
+	if (access(psprintf("%s/.", existing), W_OK | X_OK) != 0)
+		disk_fail("write to directory", existing);
+}
+
 /* Returns NULL for a path that cannot be resolved. */
 static char *
 resolve(const char *path)

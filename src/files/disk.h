@@ -18,6 +18,9 @@ pg_noreturn extern void disk_fail(const char *action, const char *path);
 extern bool disk_stat(const char *path, struct stat *status);
 extern bool disk_exists(const char *path);
 
+/* Raises an error unless the directory could be created, if need be, and written. */
+extern void disk_check_writable(const char *path);
+
 /* Whether the path, which need not exist yet, leads into the data directory. */
 extern bool disk_is_in_data_directory(const char *path);
 

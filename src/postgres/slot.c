@@ -173,6 +173,30 @@ slot_warn_keeps_wal(const char *job)
 }
 
 void
+slot_check_may_create(const char *job)
+{
+	for (int i = 0; i < max_replication_slots; i++)
+	{
+		if (!ReplicationSlotCtl->replication_slots[i].in_use)
+			return;
+	}
+	if (!slot_exists(slot_name(job)))
+		ereport(ERROR, errcode(ERRCODE_CONFIGURATION_LIMIT_EXCEEDED),
+				errmsg("all replication slots are in use"),
+				errhint("Drop one.  Or run this, and then restart the server:\n"
+						"ALTER SYSTEM SET max_replication_slots = %d;",
+						2 * max_replication_slots));
+}
+
+bool
+slot_is_in_use(const char *job)
+{
+	const ReplicationSlot *slot = SearchNamedReplicationSlot(slot_name(job), true);
+
+	return slot != NULL && slot->active_pid != 0;
+}
+
+void
 slot_drop(const char *job)
 {
 	if (slot_exists(slot_name(job)))

@@ -23,6 +23,11 @@ extern void slot_check_reaches(const char *job, XLogRecPtr needed);
 /* For a job that is being paused.  Says nothing if it has no slot. */
 extern void slot_warn_keeps_wal(const char *job);
 
+/* Raises an error if slot_create() would find none free. */
+extern void slot_check_may_create(const char *job);
+
+extern bool slot_is_in_use(const char *job);
+
 extern void slot_drop(const char *job);
 
 /* Dropping cannot be rolled back, so it waits until this transaction has committed. */

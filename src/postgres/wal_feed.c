@@ -21,6 +21,7 @@
 #include "utils/snapmgr.h"
 
 #include "base/compat.h"
+#include "base/finding.h"
 #include "postgres/plugin.h"
 #include "postgres/slot.h"
 #include "postgres/wal_feed.h"
@@ -182,7 +183,24 @@ confirm(Feed *base, List *bookmarks)
 	}
 }
 
-static const FeedOps wal_feed_ops = {.attach = attach, .fill = fill, .confirm = confirm};
+/* A run that has the slot may have confirmed it past these bookmarks. */
+static void
+check(Feed *base, List *bookmarks)
+{
+	WalFeed *feed = (WalFeed *) base;
+
+	slot_check_settings(feed->allow_unbounded_wal);
+	if (bookmarks == NIL)
+		slot_check_may_create(feed->job);
+	else if (!slot_is_in_use(feed->job))
+		slot_check_reaches(feed->job, oldest_of(bookmarks));
+	finding_ok("settings", "The server is set up for \"cdc\", and replication slot %s %s.",
+			   slot_name(feed->job),
+			   bookmarks == NIL ? "can be created" : "has the changes that the job needs");
+}
+
+static const FeedOps wal_feed_ops = {
+	.attach = attach, .fill = fill, .confirm = confirm, .check = check};
 
 Feed *
 wal_feed_open(const char *job, bool allow_unbounded_wal, WalFeedJoin join)

@@ -32,6 +32,9 @@ typedef struct FeedOps
 
 	/* Optional: nothing before these bookmarks is needed any more.  Called after a failure too. */
 	void (*confirm)(Feed *feed, List *bookmarks);
+
+	/* For rivet_check(), alone: whether the stream could be read from there.  Changes nothing. */
+	void (*check)(Feed *feed, List *bookmarks);
 } FeedOps;
 
 /* The first member of each system's own struct. */

@@ -10,6 +10,7 @@
 
 #include "utils/timestamp.h"
 
+#include "base/finding.h"
 #include "spanner/change_feed.h"
 #include "spanner/record.h"
 
@@ -89,7 +90,19 @@ fill(Feed *base)
 	return end < goal;
 }
 
-static const FeedOps change_feed_ops = {.attach = attach, .fill = fill};
+/* Reading one instant shows whether the stream still has it, and may be read. */
+static void
+check(Feed *base, List *bookmarks)
+{
+	ChangeFeed *feed = (ChangeFeed *) base;
+
+	attach(base, NIL, bookmarks);
+	change_stream_read(feed->stream, NIL, feed->start, feed->start + 1);
+	finding_ok("settings", "Change stream \"%s\" has the changes that the job needs.",
+			   feed->stream->name);
+}
+
+static const FeedOps change_feed_ops = {.attach = attach, .fill = fill, .check = check};
 
 Feed *
 change_feed_open(const SourceSpec *spec, const SpannerReadOptions *options, ChangeFeedJoin join)

@@ -12,6 +12,7 @@
 
 #include "base/text.h"
 #include "net/google_auth.h"
+#include "net/probe.h"
 #include "spanner/client.h"
 
 #define DEFAULT_ENDPOINT "https://spanner.googleapis.com"
@@ -68,6 +69,15 @@ spanner_client_create(Server *server, const SpannerReadOptions *options)
 		grpc_channel_create("Spanner", endpoint_of_server(server, "endpoint", DEFAULT_ENDPOINT),
 							google_auth_tokens(server));
 	return client;
+}
+
+bool
+spanner_check_access(Server *server)
+{
+	const Endpoint *endpoint = endpoint_of_server(server, "endpoint", DEFAULT_ENDPOINT);
+	bool answers = probe_grpc(server, "Spanner", endpoint, SERVICE_PATH "ExecuteStreamingSql");
+
+	return probe_credentials(server, google_auth_tokens(server), endpoint) && answers;
 }
 
 GrpcChannel *

@@ -48,6 +48,9 @@ typedef struct SpannerClient SpannerClient;
 /* Uses no network.  The client lives in the current memory context. */
 extern SpannerClient *spanner_client_create(Server *server, const SpannerReadOptions *options);
 
+/* For rivet_check(): reports whether Spanner answers and the credentials work. */
+extern bool spanner_check_access(Server *server);
+
 /* The snapshot's time by Spanner's clock.  The first query fixes it. */
 extern TimestampTz spanner_client_read_time(const SpannerClient *client);
 

@@ -297,10 +297,16 @@ execute(const ZerobusTable *table, const char *sql)
 					zerobus_script(statements_for(table, found, true))));
 }
 
+List *
+zerobus_ddl_statements(const ZerobusTable *table)
+{
+	return statements_for(table, look_again(table), false);
+}
+
 CatalogTable
 zerobus_ddl_apply(const ZerobusTable *table)
 {
-	List *statements = statements_for(table, look_again(table), false);
+	List *statements = zerobus_ddl_statements(table);
 	Retry retry = {0};
 	ListCell *cell;
 

@@ -14,6 +14,9 @@
 /* Whether anything must change.  If so and there is no warehouse, raises an error with the DDL. */
 extern bool zerobus_ddl_is_needed(const ZerobusTable *table, CatalogTable found);
 
+/* The statements that zerobus_ddl_apply() would run now, in UTF-8. */
+extern List *zerobus_ddl_statements(const ZerobusTable *table);
+
 /* Makes the changes, and returns the table once the catalog shows them. */
 extern CatalogTable zerobus_ddl_apply(const ZerobusTable *table);
 

@@ -34,6 +34,13 @@ call(const ZerobusClient *client, const char *method, const char *path, const js
 	return net_json_reply(DATABRICKS, reply);
 }
 
+void
+zerobus_check_warehouse(const ZerobusClient *client)
+{
+	call(client, "GET",
+		 psprintf("/api/2.0/sql/warehouses/%s", endpoint_escape(client->warehouse_id)), NULL);
+}
+
 static const char *
 state_of(const json_t *statement)
 {

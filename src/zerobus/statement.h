@@ -22,4 +22,7 @@ extern const StatementFailure *zerobus_execute(const ZerobusClient *client, cons
 /* The statements as a person would run them, in the server's encoding. */
 extern const char *zerobus_script(List *statements);
 
+/* Raises an error unless the warehouse is there for this principal.  Does not start it. */
+extern void zerobus_check_warehouse(const ZerobusClient *client);
+
 #endif
