@@ -39,8 +39,8 @@ primary_routes(List *tables)
 }
 
 /* A first copy whose commit is in doubt has no bookmark yet, but may need the stream after it. */
-static List *
-primary_bookmarks(List *tables)
+List *
+capture_primary_bookmarks(List *tables)
 {
 	List *bookmarks = NIL;
 	ListCell *cell;
@@ -73,7 +73,7 @@ take_in_and_deliver(void *argument)
 
 	progress_set_phase(PHASE_CAPTURING);
 	transaction_begin();
-	round->feed->ops->attach(round->feed, sources, primary_bookmarks(round->tables));
+	round->feed->ops->attach(round->feed, sources, capture_primary_bookmarks(round->tables));
 	transaction_commit();
 	transaction_begin();
 	round->has_more = round->feed->ops->fill(round->feed);
@@ -111,7 +111,7 @@ run_round(Job *job, Feed *feed)
 	if (feed->ops->confirm != NULL)
 	{
 		transaction_begin();
-		feed->ops->confirm(feed, primary_bookmarks(round.tables));
+		feed->ops->confirm(feed, capture_primary_bookmarks(round.tables));
 		transaction_commit();
 	}
 	if (error != NULL)

@@ -14,4 +14,7 @@ extern Feed *capture_open(const Job *job);
 /* Delivers the changes committed by now.  Call it outside a transaction. */
 extern void capture_catch_up(Job *job, Feed *feed);
 
+/* For FeedOps, in a transaction. */
+extern List *capture_primary_bookmarks(List *tables);
+
 #endif

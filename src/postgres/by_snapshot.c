@@ -163,13 +163,11 @@ draws_from_cached_sequence(Node *node, void *unused)
 	return expression_tree_walker(node, draws_from_cached_sequence, NULL);
 }
 
-/* A session may keep its cached numbers for days, so they come in no order. */
-static bool
-cursor_is_cached(const SnapshotRead *read)
+bool
+column_has_cached_sequence(Oid relid, const char *column)
 {
-	Oid relid = read->selection->relid;
 	Relation table = relation_open(relid, NoLock);
-	Node *value = build_column_default(table, get_attnum(relid, read->column->name));
+	Node *value = build_column_default(table, get_attnum(relid, column));
 
 	relation_close(table, NoLock);
 	return draws_from_cached_sequence(value, NULL);
@@ -181,7 +179,8 @@ horizon_condition(const SnapshotRead *read)
 	const char *lookback = read->selection->spec->replication.lookback;
 	CursorValue bound;
 
-	if (read->column == NULL || read->horizon.value.isnull || cursor_is_cached(read))
+	if (read->column == NULL || read->horizon.value.isnull ||
+		column_has_cached_sequence(read->selection->relid, read->column->name))
 		return NULL;
 	if (lookback == NULL)
 		lookback = cursor_type_has_clock(&read->type) ? DEFAULT_TIME_LOOKBACK : "0";

@@ -90,20 +90,31 @@ create_column_sql(const RowColumn *column)
 	return psprintf("%s %s", quote_identifier(column->target_name), create_type_sql(column));
 }
 
-Oid
-create_table(RangeVar *name, RowSchema *source, bool keyed)
+char *
+create_schema_sql(const RangeVar *name)
 {
-	Oid namespace;
+	if (name->schemaname == NULL || OidIsValid(LookupNamespaceNoError(name->schemaname)) ||
+		strcmp(name->schemaname, "pg_temp") == 0)
+		return NULL;
+	return psprintf("CREATE SCHEMA %s", quote_identifier(name->schemaname));
+}
+
+char *
+create_table_name(const RangeVar *name)
+{
+	return quote_qualified_identifier(create_schema_sql(name) != NULL
+										  ? name->schemaname
+										  : get_namespace_name(RangeVarGetCreationNamespace(name)),
+									  name->relname);
+}
+
+char *
+create_table_sql(const char *table, const RowSchema *source, bool keyed)
+{
 	StringInfoData sql;
 
-	if (name->schemaname != NULL && !OidIsValid(LookupNamespaceNoError(name->schemaname)) &&
-		strcmp(name->schemaname, "pg_temp") != 0)
-		statement_run(psprintf("CREATE SCHEMA %s", quote_identifier(name->schemaname)), NULL);
-	namespace = RangeVarGetCreationNamespace(name);
-
 	initStringInfo(&sql);
-	appendStringInfo(&sql, "CREATE TABLE %s (",
-					 quote_qualified_identifier(get_namespace_name(namespace), name->relname));
+	appendStringInfo(&sql, "CREATE TABLE %s (", table);
 	for (int i = 0; i < source->ncolumns; i++)
 	{
 		const RowColumn *column = &source->columns[i];
@@ -113,8 +124,18 @@ create_table(RangeVar *name, RowSchema *source, bool keyed)
 						 not_null ? " NOT NULL" : "");
 	}
 	appendStringInfoChar(&sql, ')');
-	statement_run(sql.data, NULL);
-	return get_relname_relid(name->relname, namespace);
+	return sql.data;
+}
+
+Oid
+create_table(RangeVar *name, RowSchema *source, bool keyed)
+{
+	const char *schema_sql = create_schema_sql(name);
+
+	if (schema_sql != NULL)
+		statement_run(schema_sql, NULL);
+	statement_run(create_table_sql(create_table_name(name), source, keyed), NULL);
+	return get_relname_relid(name->relname, RangeVarGetCreationNamespace(name));
 }
 
 void
@@ -140,12 +161,18 @@ delete_all_but_last(const Target *target)
 		NULL);
 }
 
+char *
+create_key_sql(const char *table, const RowSchema *schema, bool has_null_keys)
+{
+	return psprintf("ALTER TABLE %s ADD %s (%s)", table,
+					has_null_keys ? "UNIQUE NULLS NOT DISTINCT" : "PRIMARY KEY",
+					target_schema_key_list(schema));
+}
+
 void
 create_key(const Target *target, bool has_null_keys, bool keep_last)
 {
-	char *sql = psprintf("ALTER TABLE %s ADD %s (%s)", target->name,
-						 has_null_keys ? "UNIQUE NULLS NOT DISTINCT" : "PRIMARY KEY",
-						 target_key_list(target));
+	char *sql = create_key_sql(target->name, target->schema, has_null_keys);
 	ErrorData *error = statement_try(sql, NULL);
 
 	if (error == NULL)

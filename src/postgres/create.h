@@ -10,6 +10,12 @@
 /* Refuses names that PostgreSQL would cut or reserves. */
 extern void create_check_names(const RowSchema *source);
 
+/* What create_table() and create_key() run.  The first is NULL if the schema is there. */
+extern char *create_schema_sql(const RangeVar *name);
+extern char *create_table_name(const RangeVar *name);
+extern char *create_table_sql(const char *table, const RowSchema *source, bool keyed);
+extern char *create_key_sql(const char *table, const RowSchema *schema, bool has_null_keys);
+
 /* Creates the table, and its schema if need be.  With `keyed`, the key's columns are NOT NULL. */
 extern Oid create_table(RangeVar *name, RowSchema *source, bool keyed);
 

@@ -13,6 +13,9 @@
 extern void read_by_snapshot(Selection *selection, Leaves *leaves, Moment *moment,
 							 ReadRequest *request);
 
+/* A session may keep its cached numbers for days, so they come in no order. */
+extern bool column_has_cached_sequence(Oid relid, const char *column);
+
 /* For anything else: sends the rows whose cursor is past the bookmark. */
 extern void read_by_cursor(Selection *selection, ReadRequest *request);
 

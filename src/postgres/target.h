@@ -51,6 +51,10 @@ extern int target_find_attribute(const Target *target, AttrNumber attnum);
 
 /* Refuses a key by which rows cannot be updated. */
 extern void target_check_key(const Target *target);
+extern void target_check_key_column(const RowColumn *column);
+
+/* Asks the source for the column in the form that suits a target column of this type. */
+extern void target_request_exact_form(RowColumn *column, Oid type);
 
 /* Whether the column can differ between rows with equal keys, as 1.0 does from 1.00. */
 extern bool target_column_can_change(const Target *target, int index);
@@ -69,6 +73,7 @@ extern bool target_has_more_rows(const Target *target, int64 count);
 
 /* The key's columns, quoted and separated by commas. */
 extern char *target_key_list(const Target *target);
+extern char *target_schema_key_list(const RowSchema *schema);
 
 /* Raises the error again, naming the row that caused it. */
 pg_noreturn extern void target_blame_row(const Target *target, const Row *row, ErrorData *error);

@@ -54,7 +54,7 @@ start(Window *window)
 {
 	ZerobusStreams *streams = window->arg;
 	GrpcMethod method = {
-		.path = "/databricks.zerobus.Zerobus/EphemeralStream",
+		.path = ZEROBUS_STREAM_METHOD,
 		.headers =
 			list_make1(endpoint_header("x-databricks-zerobus-table-name", streams->table->name)),
 		.max_message = MAX_REPLY,

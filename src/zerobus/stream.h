@@ -25,4 +25,6 @@ typedef struct ZerobusStreams
 
 extern const WindowProtocol zerobus_protocol;
 
+#define ZEROBUS_STREAM_METHOD "/databricks.zerobus.Zerobus/EphemeralStream"
+
 #endif

@@ -23,6 +23,7 @@ class Storage(RestService):
 
     Calls are named "upload.begin", "upload.put", "upload.cancel", and "objects." with "list", "get" or "delete".
     A listing has `page_size` objects a page. With `corrupt_uploads`, a bit of each upload flips on the way.
+    With `read_only`, the account may create no object; "buckets.testIamPermissions" says so.
     """
 
     def __init__(self, auth: GoogleAuth | None = None, tls: Identity | None = None) -> None:
@@ -30,11 +31,13 @@ class Storage(RestService):
         self.buckets: dict[str, dict[str, bytes]] = {"bucket": {}}
         self.uploads = Uploads()
         self.page_size = 1000
+        self.read_only = False
         self.corrupt_uploads = False
         routes = [
             Route("upload.begin", "POST", _UPLOAD_PATH, Storage._begin),
             Route("upload.put", "PUT", _UPLOAD_PATH, lambda _, request, bucket: self.uploads.put(request)),
             Route("upload.cancel", "DELETE", _UPLOAD_PATH, lambda _, request, bucket: self.uploads.cancel(request)),
+            Route("buckets.testIamPermissions", "GET", "/storage/v1/b/{bucket}/iam/testPermissions", Storage._test),
             Route("objects.list", "GET", _OBJECTS_PATH, Storage._list),
             Route("objects.get", "GET", _OBJECTS_PATH + "/{name}", Storage._get),
             Route("objects.delete", "DELETE", _OBJECTS_PATH + "/{name}", Storage._delete),
@@ -65,7 +68,13 @@ class Storage(RestService):
         data = self.buckets[bucket][name]
         return {"bucket": bucket, "name": name, "size": str(len(data)), "crc32c": _crc32c(data), "generation": "1"}
 
+    def _test(self, _: Request, bucket: str) -> Reply:
+        self._bucket(bucket)
+        return Reply({"permissions": ["storage.objects.get"] + ([] if self.read_only else ["storage.objects.create"])})
+
     def _begin(self, request: Request, bucket: str) -> Reply:
+        if self.read_only:
+            raise Fail(403, "The account does not have storage.objects.create access.")
         name = request.query.get("name") or (request.json if request.body else {}).get("name", "")
         if not 0 < len(name.encode()) <= 1024 or re.search("[\r\n]", name):
             raise Fail(400, "Invalid object name.")

@@ -10,7 +10,7 @@ from ..faults import Fail
 from ..google_errors import error_body
 from ..rest import Reply, Route
 from ..service import Request
-from . import files, writes
+from . import files, permissions, writes
 from .api import PROJECT_PATH, read_object, require
 from .schema import normalize_fields
 
@@ -198,7 +198,10 @@ def _poll(bigquery: "BigQuery", job: Job) -> Job:
 
 
 def insert_job(bigquery: "BigQuery", request: Request, project: str) -> Reply:
-    return Reply(_add(bigquery, project, read_object(request)).resource)
+    resource = read_object(request)
+    if resource.get("configuration", {}).get("dryRun"):
+        return permissions.dry_run(bigquery, resource["configuration"]["query"]["query"])
+    return Reply(_add(bigquery, project, resource).resource)
 
 
 def get_job(bigquery: "BigQuery", request: Request, **path: str) -> Reply:

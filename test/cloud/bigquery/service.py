@@ -11,7 +11,7 @@ from ..service import Request
 from ..storage import Storage
 from ..tls import Identity
 from ..uploads import Uploads
-from . import insert_all, jobs, resources
+from . import insert_all, jobs, permissions, resources
 from .schema import Field
 from .store import Store, Table
 from .write_service import StorageWrite
@@ -33,6 +33,7 @@ class BigQuery(RestService, GoogleApi):
     Settings, besides those of every Service:
 
     - `metadata_delay`: seconds until insertAll sees a new table (notFound) or a new column.
+    - `denied`: permissions that the account lacks; `permissions.py` says which calls need them.
     - `job_polls`: how often a job must be asked for before it runs; with 0 it runs as it is inserted.
     - `hold_jobs`: no job runs until `release_jobs()`.
     - `rows_lost_by_loads`: each load job succeeds without so many of its rows.
@@ -50,6 +51,7 @@ class BigQuery(RestService, GoogleApi):
         self.auth = auth
         self.project = project
         self.store = Store()
+        self.denied: set[str] = set()
         self.metadata_delay = 0.0
         self.deduplication_seconds = 60.0
         self.row_faults: list[insert_all.RowFault] = []
@@ -60,7 +62,7 @@ class BigQuery(RestService, GoogleApi):
         self.rows_lost_by_loads = 0
         self.uploads = Uploads()
         self.storage = Storage(auth, tls)
-        super().__init__([*resources.ROUTES, *insert_all.ROUTES, *jobs.ROUTES], tls)
+        super().__init__([*resources.ROUTES, *insert_all.ROUTES, *jobs.ROUTES, *permissions.ROUTES], tls)
         self.write = StorageWrite(self)
 
     def stop(self) -> None:
@@ -122,6 +124,7 @@ class BigQuery(RestService, GoogleApi):
     def _admit(self, request: Request) -> None:
         if self.auth and "upload_id" not in request.query:
             self.auth.verify(request, "bigquery")
+        permissions.admit(self, request)
 
     def _error_body(self, failure: Fail) -> Any:
         return error_body(failure)

@@ -48,7 +48,7 @@ class Statement:
 
 
 class Workspace(RestService):
-    """Calls are named "token", "tables.get", "statements.execute", "statements.get" and "statements.cancel".
+    """Calls are named "token", "tables.get", "warehouses.get", and "statements." with "execute", "get" or "cancel".
 
     Settings:
 
@@ -80,6 +80,7 @@ class Workspace(RestService):
         routes = [
             Route("token", "POST", "/oidc/v1/token", Workspace._token),
             Route("tables.get", "GET", "/api/2.1/unity-catalog/tables/{name}", Workspace._get_table),
+            Route("warehouses.get", "GET", "/api/2.0/sql/warehouses/{warehouse}", Workspace._get_warehouse),
             Route("statements.execute", "POST", _STATEMENTS + "/?", Workspace._execute),
             Route("statements.get", "GET", _STATEMENTS + "/{statement_id}", Workspace._poll),
             Route("statements.cancel", "POST", _STATEMENTS + "/{statement_id}/cancel", Workspace._cancel),
@@ -169,14 +170,18 @@ class Workspace(RestService):
             raise Fail(403, f"User does not have SELECT on Table '{name}'.")
         return Reply(self.catalog.tables[name].resource())
 
+    def _get_warehouse(self, _: Request, warehouse: str) -> Reply:
+        if warehouse != self.warehouse_id:
+            raise Fail(404, f"The warehouse {warehouse} was not found.")
+        return Reply({"id": warehouse, "state": "STOPPED"})
+
     def _execute(self, request: Request) -> Reply:
         try:
             body = request.json
             text, warehouse = body["statement"], body["warehouse_id"]
         except (ValueError, LookupError, TypeError) as error:
             raise Fail(400, "The body needs a statement and a warehouse_id.", "MALFORMED_REQUEST") from error
-        if warehouse != self.warehouse_id:
-            raise Fail(404, f"The warehouse {warehouse} was not found.")
+        self._get_warehouse(request, warehouse)
         if not re.fullmatch(r"(0|[5-9]|[1-4]\d|50)s", str(body.get("wait_timeout", "10s"))):
             raise Fail(400, "The wait_timeout field must be 0 seconds, or between 5 and 50 seconds.")
         if body.get("on_wait_timeout", "CONTINUE") not in ("CONTINUE", "CANCEL"):
