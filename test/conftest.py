@@ -100,6 +100,23 @@ def db(make_db):
     return make_db()
 
 
+def session_of_new_role(db, prefix):
+    role = db.create_role(prefix)
+    db.sql(f"GRANT CREATE ON SCHEMA public TO {role}")
+    return db.connect(role)
+
+
+@pytest.fixture
+def alice(db):
+    """The session of an ordinary role in `db`, which may create tables. So is `bob`."""
+    return session_of_new_role(db, "alice")
+
+
+@pytest.fixture
+def bob(db):
+    return session_of_new_role(db, "bob")
+
+
 @pytest.fixture(scope="session")
 def cdc_cluster(installation):
     with Cluster(installation, SHORT_NETWORK_SETTINGS | {"max_prepared_transactions": 2}) as cluster:

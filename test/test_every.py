@@ -261,3 +261,44 @@ def test_a_continuous_job_follows_spanner(empty, spanner):
         table.upsert([(1, value)])
         wait_until(lambda value=value: empty.sql("TABLE copy") == [(1, value)])
     assert (statuses(empty), len(spanner.calls("CreateSession"))) == (["running"], 1)
+
+
+# Drops
+
+
+def follow_as_new_role(db):
+    role = db.create_role(attributes="LOGIN REPLICATION")
+    db.sql(f"GRANT SELECT ON t TO PUBLIC; GRANT CREATE ON SCHEMA public TO PUBLIC; SET ROLE {role}")
+    db.create_job("j", CDC, COPY, CONTINUOUS)
+    db.sql("RESET ROLE")
+    await_copy(db)
+    return role
+
+
+def test_a_continuous_run_passes_to_the_new_owner(shop):
+    old, new = follow_as_new_role(shop), shop.create_role(attributes="LOGIN REPLICATION")
+    shop.sql(f"REASSIGN OWNED BY {old} TO {new}; DROP ROLE {old}")
+    users = "SELECT usename FROM pg_stat_activity WHERE backend_type = 'rivet continuous run'"
+    wait_until(lambda: shop.column(users) == [new])
+    shop.sql("INSERT INTO t VALUES (2)")
+    await_copy(shop)
+
+
+def test_a_continuous_run_outlives_a_rollback_but_not_the_extension(shop):
+    follow_as_new_role(shop)
+    shop.sql("BEGIN; DROP EXTENSION rivet; ROLLBACK; INSERT INTO t VALUES (2)")
+    await_copy(shop)
+    shop.sql("DROP EXTENSION rivet")
+    assert (workers(shop, "continuous run"), shop.sql("TABLE pg_replication_slots")) == ([], [])
+    shop.sql("CREATE EXTENSION rivet")
+
+
+def test_a_continuous_run_gives_way_to_drop_database(preloaded):
+    with with_table(preloaded.create_database()) as db:
+        role = follow_as_new_role(db)
+    with preloaded.connect(user=role) as stranger, preloaded.connect() as admin:
+        before = workers(admin, "continuous run")
+        assert stranger.error(f"DROP DATABASE {db.name}").sqlstate == "42501"
+        assert workers(admin, "continuous run") == before
+        admin.sql(f"DROP DATABASE {db.name}")
+        assert (workers(admin, "continuous run"), admin.sql("TABLE pg_replication_slots")) == ([], [])

@@ -5,22 +5,6 @@ import pytest
 SPANNER = "CREATE SERVER mine FOREIGN DATA WRAPPER rivet_spanner OPTIONS (project_id 'p', instance 'i', database 'd'"
 
 
-def session_of_new_role(db, prefix):
-    role = db.create_role(prefix)
-    db.sql(f"GRANT CREATE ON SCHEMA public TO {role}")
-    return db.connect(role)
-
-
-@pytest.fixture
-def alice(db):
-    return session_of_new_role(db, "alice")
-
-
-@pytest.fixture
-def bob(db):
-    return session_of_new_role(db, "bob")
-
-
 @pytest.fixture
 def secrets(db):
     db.sql("CREATE TABLE t (id int PRIMARY KEY, v text, secret text); INSERT INTO t VALUES (1,'a','x'), (2,'b','y')")

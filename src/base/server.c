@@ -28,16 +28,24 @@ check_usage(Oid oid, const char *name)
 						quote_identifier(GetUserNameFromId(GetUserId(), false))));
 }
 
-Server *
-server_open(const char *name)
+ForeignServer *
+server_find(const char *name)
 {
-	Server *server = palloc(sizeof(Server));
 	ForeignServer *foreign = GetForeignServerByName(name, true);
 
 	/* CREATE SERVER Shop made "shop". */
 	if (foreign == NULL)
 		foreign = GetForeignServerByName(
 			downcase_truncate_identifier(name, (int) strlen(name), false), true);
+	return foreign;
+}
+
+Server *
+server_open(const char *name)
+{
+	Server *server = palloc(sizeof(Server));
+	ForeignServer *foreign = server_find(name);
+
 	if (foreign == NULL)
 		ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT),
 				errmsg("server \"%s\" does not exist", name),

@@ -17,6 +17,9 @@ typedef struct Server
 	List *options;		 /* of DefElem */
 } Server;
 
+/* The server that a definition means by this name, or NULL. */
+extern struct ForeignServer *server_find(const char *name);
+
 /* Finds a server on which the current user has USAGE. */
 extern Server *server_open(const char *name);
 

@@ -13,12 +13,13 @@
 #include "catalog/namespace.h"
 #include "catalog/pg_foreign_server.h"
 #include "catalog/pg_proc.h"
+#include "foreign/foreign.h"
 #include "miscadmin.h"
 #include "storage/lmgr.h"
 #include "utils/builtins.h"
 #include "utils/syscache.h"
 
-#include "foreign/foreign.h"
+#include "base/server.h"
 #include "job/anchor.h"
 #include "job/catalog.h"
 
@@ -97,12 +98,13 @@ add_uses(List *uses, const char *column, const char *json)
 			const char *name = pg_strcasecmp(lfirst(key), SERVER_KEY) == 0
 								   ? config_string(lfirst(side), lfirst(key), NULL)
 								   : NULL;
+			const ForeignServer *server = name != NULL ? server_find(name) : NULL;
 			ServerUse *use;
 
-			if (name == NULL || !OidIsValid(get_foreign_server_oid(name, true)))
+			if (server == NULL)
 				continue;
 			use = palloc(sizeof(ServerUse));
-			*use = (ServerUse){get_foreign_server_oid(name, true), column};
+			*use = (ServerUse){server->serverid, column};
 			use->path = config_is_list(value)
 							? psprintf("{%d,%s}", foreach_current_index(side), (char *) lfirst(key))
 							: psprintf("{%s}", (char *) lfirst(key));

@@ -4,8 +4,6 @@
  */
 #include "postgres.h"
 
-#include <signal.h>
-
 #include "miscadmin.h"
 #include "postmaster/bgworker.h"
 #include "storage/proc.h"
@@ -22,7 +20,6 @@
 #include "job/locks.h"
 #include "job/mailbox.h"
 
-#define STOP_POLL_MS 5
 #define CRON_FIELDS 5
 #define DIGITS "0123456789"
 #define EVERY_HINT "Give \"continuous\", or an interval such as \"30s\" or \"1 hour\"."
@@ -188,9 +185,6 @@ every_pause(const Job *job)
 	lock_bar_launches(job->name);
 
 	worker = lock_job_holder(job->name);
-	if (!worker_is_launched(worker))
-		return;
-	kill(worker, SIGTERM);
-	while (lock_job_holder(job->name) == worker)
-		worker_sleep(STOP_POLL_MS);
+	if (worker_is_launched(worker))
+		worker_stop(worker);
 }

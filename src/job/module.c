@@ -8,6 +8,7 @@
 #include "miscadmin.h"
 #include "utils/guc.h"
 
+#include "job/drop_database.h"
 #include "job/history.h"
 #include "job/launcher.h"
 #include "net/retry.h"
@@ -22,6 +23,9 @@ _PG_init(void)
 	history_define_settings();
 	net_define_settings();
 	if (process_shared_preload_libraries_in_progress)
+	{
 		launcher_register();
+		drop_database_install_hook();
+	}
 	MarkGUCPrefixReserved("rivet");
 }

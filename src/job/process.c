@@ -4,6 +4,8 @@
  */
 #include "postgres.h"
 
+#include <signal.h>
+
 #include "common/pg_prng.h"
 #include "miscadmin.h"
 #include "postmaster/interrupt.h"
@@ -16,10 +18,12 @@
 #include "utils/wait_event.h"
 
 #include "base/text.h"
+#include "job/lock_wait.h"
 #include "job/locks.h"
 #include "job/transaction.h"
 #include "job/worker.h"
 
+#define STOP_POLL_MS 5
 #define QUEUE_BYTES 16384
 
 char *
@@ -122,6 +126,14 @@ worker_of_job(const char *job)
 	return worker_is_run(holder) ? holder : 0;
 }
 
+void
+worker_stop(pid_t pid)
+{
+	kill(pid, SIGTERM);
+	while (worker_is_run(pid))
+		worker_sleep(STOP_POLL_MS);
+}
+
 shm_mq_handle *
 worker_listen(dsm_segment *segment)
 {
@@ -174,6 +186,7 @@ worker_pin_settings(void)
 
 	for (size_t i = 0; i < lengthof(settings); i++)
 		transaction_pin_setting(settings[i][0], settings[i][1]);
+	lock_wait_limit();
 }
 
 void

@@ -141,10 +141,7 @@ begin_run(void)
 	else
 		lock_job(shared->job, true);
 	job = job_require(shared->job);
-	if (job->owner != GetUserId())
-		ereport(ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
-				errmsg("job \"%s\" changed its owner while the run was starting", job->name),
-				errhint("Run it again."));
+	job_check_runs_as_owner(job->name);
 	if (shared->task == WORKER_RUN || is_launched())
 	{
 		shared->skipped = pause_of(job->name) != PAUSE_NONE;

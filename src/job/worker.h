@@ -77,6 +77,9 @@ extern bool worker_is_launched(pid_t pid);
 extern bool worker_is_continuous(pid_t pid);
 extern bool worker_is_run(pid_t pid);
 
+/* Ends a run, and waits until its process has gone. */
+extern void worker_stop(pid_t pid);
+
 /* For the worker.  Attaching also takes the signals. */
 extern void worker_take_signals(void);
 extern dsm_segment *worker_attach(Datum segment_handle);
