@@ -17,6 +17,7 @@
 #include "net/loop.h"
 #include "row/changes.h"
 #include "row/json_text.h"
+#include "bigquery/side.h"
 
 /* BigQuery's limits, with "10 MB" read as the smaller number. */
 #define MAX_REQUEST_BYTES 10000000
@@ -354,6 +355,12 @@ insert_all_open(Sink *sink, RowSchema *schema)
 	}
 }
 
+static Side *
+inspect(Sink *sink)
+{
+	return bigquery_side(((InsertAll *) sink)->table, sink);
+}
+
 static const SinkOps insert_all_ops = {
 	.name = "BigQuery's \"insert_all\" method",
 	.modes = MODE_BIT(MODE_APPEND) | MODE_BIT(MODE_CHANGES),
@@ -364,6 +371,7 @@ static const SinkOps insert_all_ops = {
 	.end_page = insert_all_end_page,
 	.flush = insert_all_flush,
 	.prepare = insert_all_prepare,
+	.inspect = inspect,
 };
 
 Sink *

@@ -17,6 +17,7 @@
 #include "format/json_row.h"
 #include "format/parquet.h"
 #include "row/json_text.h"
+#include "bigquery/side.h"
 
 /* A table takes 1,500 load jobs a day. */
 #define ROUND_SECONDS 90
@@ -229,6 +230,12 @@ load_open(Sink *sink, RowSchema *schema)
 		open_encoder(self);
 }
 
+static Side *
+inspect(Sink *sink)
+{
+	return bigquery_side(((LoadSink *) sink)->table, sink);
+}
+
 static const SinkOps load_ops = {
 	.name = "BigQuery's \"load\" method",
 	.modes = MODE_BIT(MODE_REPLACE) | MODE_BIT(MODE_UPSERT) | MODE_BIT(MODE_CHANGES) |
@@ -240,6 +247,7 @@ static const SinkOps load_ops = {
 	.write = load_write,
 	.prepare = load_sink_prepare,
 	.commit = load_sink_commit,
+	.inspect = inspect,
 };
 
 Sink *

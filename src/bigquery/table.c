@@ -168,6 +168,15 @@ choose_name(BigQueryTable *table, const Sink *sink)
 	change_view_check_deletes(table->marks_deletes, sink);
 }
 
+LogicalType *
+bigquery_table_look_up(BigQueryTable *table, const Sink *sink)
+{
+	table->sink = sink;
+	choose_name(table, sink);
+	bigquery_table_connect(table);
+	return fetch_columns(table);
+}
+
 static void
 plan_creation(BigQueryTable *table)
 {
@@ -186,12 +195,9 @@ bigquery_table_open(BigQueryTable *table, Sink *sink, RowSchema *schema)
 	LogicalType *existing;
 	const char *rows;
 
-	table->sink = sink;
 	table->context = CurrentMemoryContext;
 	table->is_ensured = false;
-	choose_name(table, sink);
-	bigquery_table_connect(table);
-	existing = fetch_columns(table);
+	existing = bigquery_table_look_up(table, sink);
 
 	rows = net_json_string(table->resource, "numRows");
 	table->has_rows = (rows != NULL && strcmp(rows, "0") != 0) ||

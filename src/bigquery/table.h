@@ -58,6 +58,9 @@ extern BigQueryTable *bigquery_table_define(Server *server, Config *config);
 /* Sets `client`, for a commit() that runs without open().  Uses no network. */
 extern void bigquery_table_connect(BigQueryTable *table);
 
+/* The first step of bigquery_table_open().  Returns the columns, or NULL if it is missing. */
+extern LogicalType *bigquery_table_look_up(BigQueryTable *table, const Sink *sink);
+
 /*
  * Plans the columns for the table as it will be.  Changes nothing in BigQuery.  Sets the sink's
  * target_is_new, and updates its memo as row/evolve.h says.

@@ -16,6 +16,7 @@
 #include "bigquery/write.h"
 #include "bigquery/write_append.h"
 #include "bigquery/write_commit.h"
+#include "bigquery/side.h"
 
 /* A project may create 10,000 streams an hour, and each MERGE is billed for the table it scans. */
 #define STREAM_SECONDS 2
@@ -177,6 +178,12 @@ write_sink_commit(Sink *sink, const char *intent, ErrorData **failure)
 	return *failure == NULL;
 }
 
+static Side *
+inspect(Sink *sink)
+{
+	return bigquery_side(((WriteSink *) sink)->table, sink);
+}
+
 static const SinkOps write_ops = {
 	.name = "BigQuery's \"write\" method",
 	.modes = MODE_BIT(MODE_REPLACE) | MODE_BIT(MODE_UPSERT) | MODE_BIT(MODE_CHANGES) |
@@ -187,6 +194,7 @@ static const SinkOps write_ops = {
 	.write = write_row,
 	.prepare = write_prepare,
 	.commit = write_sink_commit,
+	.inspect = inspect,
 };
 
 Sink *

@@ -26,6 +26,7 @@
 #include "row/evolve.h"
 #include "row/grouper.h"
 #include "row/state.h"
+#include "files/side.h"
 
 /* Each round of a continuous job leaves a file. */
 #define ROUND_SECONDS 60
@@ -291,6 +292,12 @@ check_type(const char *type, const char *column)
 	files_types.parse_type(type, column);
 }
 
+static Side *
+inspect(Sink *sink)
+{
+	return files_side(sink, owner_token(sink));
+}
+
 static const SinkOps files_sink_ops = {
 	.name = "a Parquet sink",
 	.modes = MODE_BIT(MODE_REPLACE) | MODE_BIT(MODE_CHANGES) | MODE_BIT(MODE_APPEND),
@@ -300,6 +307,7 @@ static const SinkOps files_sink_ops = {
 	.write = files_sink_write,
 	.prepare = files_sink_prepare,
 	.commit = files_sink_commit,
+	.inspect = inspect,
 };
 
 /* Percent-encodes what would lead to another directory, hide this one, or pass for a partition. */

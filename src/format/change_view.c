@@ -256,3 +256,10 @@ change_view_check_ours(const char *found_sql, const char *name, const char *log,
 					"rows to a table, use \"mode\": \"append\".",
 					key));
 }
+
+const char *
+change_view_live_rows(const char *name, bool marks_deletes)
+{
+	return marks_deletes ? psprintf("(SELECT * FROM %s WHERE NOT " IS_DELETED_NAME ")", name)
+						 : name;
+}

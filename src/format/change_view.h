@@ -76,4 +76,7 @@ extern char *change_view_latest_sql(const ChangeView *view, const char *where);
 extern void change_view_check_ours(const char *found_sql, const char *name, const char *log,
 								   const char *key);
 
+/* What a query reads for the rows of a table or view that are not deleted. */
+extern const char *change_view_live_rows(const char *name, bool marks_deletes);
+
 #endif

@@ -29,21 +29,28 @@ apply_column_rule(RowSchema *schema, const ColumnRule *rule)
 	column->not_null &= !rule->null_if_invalid;
 }
 
+RowSchema *
+delivery_shape(Route *route, const RowSchema *source_schema)
+{
+	RowSchema *schema = row_schema_copy(source_schema);
+	ListCell *cell;
+
+	foreach(cell, route->column_rules)
+		apply_column_rule(schema, lfirst(cell));
+	route->sink->mode = route_mode(route, source_schema->nkeys > 0);
+	return schema;
+}
+
 Delivery *
 delivery_open(Route *route, const RowSchema *source_schema)
 {
 	Delivery *delivery = palloc0(sizeof(Delivery));
 	Sink *sink = route->sink;
-	ListCell *cell;
 
 	progress_set_phase(PHASE_OPENING);
 	delivery->route = route;
 	delivery->state = bookmark_load(route);
-	delivery->schema = row_schema_copy(source_schema);
-	foreach(cell, route->column_rules)
-		apply_column_rule(delivery->schema, lfirst(cell));
-
-	sink->mode = route_mode(route, source_schema->nkeys > 0);
+	delivery->schema = delivery_shape(route, source_schema);
 	if (sink->mode == MODE_CHANGES)
 		delivery->schema = changes_schema(delivery->schema);
 	sink->is_full = route->table->source->spec->replication.type == REPLICATION_FULL;

@@ -31,6 +31,9 @@ typedef struct Delivery
 	int64 dead_letters;
 } Delivery;
 
+/* The source's columns with the sink's "columns" applied.  Sets the sink's mode. */
+extern RowSchema *delivery_shape(Route *route, const RowSchema *source_schema);
+
 /* In the transaction of the read. */
 extern Delivery *delivery_open(Route *route, const RowSchema *source_schema);
 extern void delivery_prepare(Delivery *delivery);

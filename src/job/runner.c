@@ -70,8 +70,8 @@ check_column_names(const RowSchema *schema)
 	}
 }
 
-static RowSchema *
-describe(Source *source)
+RowSchema *
+runner_describe(Source *source)
 {
 	RowSchema *schema = source->ops->describe(source);
 
@@ -177,7 +177,7 @@ run_pass(Pass *pass)
 
 	if (local)
 		PushActiveSnapshot(GetTransactionSnapshot());
-	schema = describe(pass->source);
+	schema = runner_describe(pass->source);
 	if (!skip_if_idle(pass))
 		deliver(pass, schema);
 	if (local)

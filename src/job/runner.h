@@ -18,4 +18,7 @@ extern List *runner_list_tables(const Job *job);
 /* A table that fails stops no other.  The error is raised after the last. */
 extern void runner_run_tables(List *tables);
 
+/* The source's columns, checked, and with the job's key. */
+extern RowSchema *runner_describe(Source *source);
+
 #endif

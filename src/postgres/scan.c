@@ -72,6 +72,24 @@ scan_analyze(const char *sql)
 	return linitial_node(Query, queries);
 }
 
+RowSchema *
+scan_describe(const char *sql)
+{
+	Query *query = scan_analyze(sql);
+	TupleDesc desc = ExecCleanTypeFromTL(query->targetList);
+	RowSchema *schema = row_schema_create(desc->natts);
+
+	for (int i = 0; i < desc->natts; i++)
+	{
+		Form_pg_attribute attribute = TupleDescAttr(desc, i);
+		RowColumn *column = row_schema_set(schema, i, NameStr(attribute->attname),
+										   attribute->atttypid, attribute->atttypmod);
+
+		column->collation = attribute->attcollation;
+	}
+	return schema;
+}
+
 static bool
 receive_slot(TupleTableSlot *slot, DestReceiver *self)
 {

@@ -15,6 +15,7 @@ extern RawStmt *scan_parse(const char *sql);
 
 /* Also locks what the statement reads, until the transaction ends. */
 extern Query *scan_analyze(const char *sql);
+extern RowSchema *scan_describe(const char *sql);
 
 /* Gets each row. */
 typedef void (*ScanCallback)(Datum *values, bool *isnull, void *argument);

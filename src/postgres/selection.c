@@ -10,7 +10,6 @@
 #include "catalog/namespace.h"
 #include "catalog/pg_constraint.h"
 #include "catalog/pg_inherits.h"
-#include "executor/executor.h"
 #include "miscadmin.h"
 #include "parser/scanner.h"
 #include "utils/acl.h"
@@ -187,24 +186,6 @@ lock_table(const SourceSpec *spec, RangeVar *table)
 	return relid;
 }
 
-static RowSchema *
-describe_all_columns(const Selection *selection)
-{
-	Query *query = scan_analyze(selection_sql(selection, "*", NULL));
-	TupleDesc desc = ExecCleanTypeFromTL(query->targetList);
-	RowSchema *schema = row_schema_create(desc->natts);
-
-	for (int i = 0; i < desc->natts; i++)
-	{
-		Form_pg_attribute attribute = TupleDescAttr(desc, i);
-		RowColumn *column = row_schema_set(schema, i, NameStr(attribute->attname),
-										   attribute->atttypid, attribute->atttypmod);
-
-		column->collation = attribute->attcollation;
-	}
-	return schema;
-}
-
 /* The names in the key's own order, or NIL. */
 static List *
 primary_key_names(Oid relid)
@@ -262,7 +243,7 @@ selection_open(const SourceSpec *spec, RangeVar *table)
 			quote_qualified_identifier(get_namespace_name(get_rel_namespace(selection->relid)),
 									   get_rel_name(selection->relid));
 	}
-	selection->schema = describe_all_columns(selection);
+	selection->schema = scan_describe(selection_sql(selection, "*", NULL));
 	if (table != NULL && constraints_hold(selection->relid))
 		describe_constraints(selection->schema, selection->relid);
 	selection->schema = row_schema_select(selection->schema, spec->select);

@@ -27,6 +27,7 @@
 #include "postgres/sink.h"
 #include "postgres/statement.h"
 #include "row/state.h"
+#include "postgres/digest.h"
 
 #define MEMO_CREATED "created"
 
@@ -526,6 +527,12 @@ postgres_sink_prepare(Sink *sink)
 	return NULL;
 }
 
+static Side *
+inspect(Sink *sink)
+{
+	return digest_target_side(((PostgresSink *) sink)->name);
+}
+
 static const SinkOps postgres_sink_ops = {
 	.name = "a PostgreSQL sink",
 	.modes = MODE_BIT(MODE_REPLACE) | MODE_BIT(MODE_UPSERT) | MODE_BIT(MODE_APPEND),
@@ -533,6 +540,7 @@ static const SinkOps postgres_sink_ops = {
 	.open = postgres_sink_open,
 	.write = postgres_sink_write,
 	.prepare = postgres_sink_prepare,
+	.inspect = inspect,
 };
 
 Sink *

@@ -14,6 +14,7 @@
 #include "postgres/scan.h"
 #include "postgres/source.h"
 #include "postgres/wal_feed.h"
+#include "postgres/digest.h"
 
 typedef struct PostgresSource
 {
@@ -152,6 +153,12 @@ list_tables(Source *source)
 	return list_delete_first(names);
 }
 
+static Side *
+inspect(Source *source)
+{
+	return digest_source_side(((PostgresSource *) source)->selection);
+}
+
 static const SourceOps postgres_source_ops = {
 	.describe = describe,
 	.read = read_rows,
@@ -160,6 +167,7 @@ static const SourceOps postgres_source_ops = {
 	.list_tables = list_tables,
 	.open_feed = open_feed,
 	.skip = skip,
+	.inspect = inspect,
 };
 
 Source *

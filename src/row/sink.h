@@ -70,6 +70,9 @@ typedef struct SinkOps
 	 * *failure; raises an error if the outcome is unknown.
 	 */
 	bool (*commit)(Sink *sink, const char *intent, ErrorData **failure);
+
+	/* In place of open(): the target as it is; see row/side.h.  Changes nothing. */
+	Side *(*inspect)(Sink *sink);
 } SinkOps;
 
 /* The first member of each system's own struct. */

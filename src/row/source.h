@@ -101,6 +101,7 @@ read_may_repeat(ReadRequest *request)
 
 typedef struct Source Source;
 typedef struct Feed Feed;
+typedef struct Side Side;
 
 typedef struct TableName
 {
@@ -136,6 +137,9 @@ typedef struct SourceOps
 	/* Optional, after describe(): if read() would yield nothing, only moves the bookmark as it
 	 * would. */
 	bool (*skip)(Source *source, Bookmark *bookmark);
+
+	/* After describe(): the rows that a first run would yield; see row/side.h. */
+	Side *(*inspect)(Source *source);
 } SourceOps;
 
 /* The first member of each system's own struct. */

@@ -16,6 +16,7 @@
 #include "spanner/replay.h"
 #include "spanner/rows.h"
 #include "spanner/source.h"
+#include "spanner/side.h"
 
 #define DEFAULT_BATCH_SIZE 1000
 #define MAX_BATCH_SIZE 1000000
@@ -203,8 +204,9 @@ bound_param(const SpannerRows *rows, const char *name)
 							   cursor_lower_bound(rows->cursor));
 }
 
-static void
-filter_table(const SpannerSource *source, const SpannerRows *rows, SpannerStatement *statement)
+/* Adds its parameter to the statement. */
+static char *
+past_bookmark(const SpannerSource *source, const SpannerRows *rows, SpannerStatement *statement)
 {
 	const char *name = spanner_quote_name(source->dialect, rows->cursor_column->name);
 	int number = spanner_free_param_number(statement->params);
@@ -218,9 +220,9 @@ filter_table(const SpannerSource *source, const SpannerRows *rows, SpannerStatem
 
 	if (!rows->cursor_column->not_null)
 		filter = psprintf("%s OR %s IS NULL", filter, name);
-	statement->sql = select_sql(source, filter);
 	statement->params =
 		lappend(list_copy(statement->params), bound_param(rows, psprintf("p%d", number)));
+	return filter;
 }
 
 static SpannerStream *
@@ -284,7 +286,7 @@ read_snapshot(const SpannerSource *source, ReadRequest *request)
 	if (source->base.spec->replication.type == REPLICATION_INCREMENTAL)
 		begin_cursor(source, &rows);
 	if (rows.cursor != NULL && source->table != NULL && cursor_lower_bound(rows.cursor) != NULL)
-		filter_table(source, &rows, &statement);
+		statement.sql = select_sql(source, past_bookmark(source, &rows, &statement));
 	emit_result(source, &rows, &statement);
 	if (rows.cursor != NULL)
 		cursor_end(rows.cursor);
@@ -499,6 +501,44 @@ list_tables(Source *base)
 		spanner_client_create(base->spec->server, &((SpannerSource *) base)->options));
 }
 
+typedef struct SourceSide
+{
+	SpannerSide base;
+	const SpannerSource *source;
+	SpannerRows rows;
+	SpannerStatement statement;
+} SourceSide;
+
+static SpannerStream *
+open_for_side(const SpannerSide *base, const char *sql, const SpannerType **row_type)
+{
+	SourceSide *side = (SourceSide *) base;
+
+	side->statement.sql = sql;
+	return open_rows(side->source, &side->rows, &side->statement, row_type);
+}
+
+static Side *
+inspect(Source *base)
+{
+	const SpannerSource *source = (SpannerSource *) base;
+	SourceSide *side = palloc(sizeof(SourceSide));
+	const char *filter = NULL;
+
+	*side = (SourceSide){
+		{.dialect = source->dialect, .row_type = source->row_type, .open = open_for_side},
+		source,
+		{palloc0(sizeof(ReadRequest)), source->row_type},
+		{.params = source->params, .may_be_slow = true},
+	};
+	if (base->spec->replication.initial_value != NULL)
+		begin_cursor(source, &side->rows);
+	if (side->rows.cursor != NULL && cursor_lower_bound(side->rows.cursor) != NULL)
+		filter = past_bookmark(source, &side->rows, &side->statement);
+	spanner_side_init(&side->base, select_sql(source, NULL), filter);
+	return &side->base.base;
+}
+
 static const SourceOps spanner_source_ops = {
 	.describe = describe,
 	.read = read_rows,
@@ -507,6 +547,7 @@ static const SourceOps spanner_source_ops = {
 	.list_tables = list_tables,
 	.open_feed = open_feed,
 	.skip = skip,
+	.inspect = inspect,
 };
 
 Source *

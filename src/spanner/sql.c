@@ -166,3 +166,23 @@ spanner_looks_beyond_row(SpannerDialect dialect, const char *sql)
 	}
 	return false;
 }
+
+const char *
+spanner_skip_head(SpannerDialect dialect, const char *sql)
+{
+	bool has_head = false;
+	int depth = 0;
+
+	for (const char *next = sql, *end; *next != '\0'; next = end)
+	{
+		end = skip_token(dialect, next);
+		depth += (*next == '(') - (*next == ')');
+		if (depth > 0)
+			continue;
+		if (end - next == 6 && pg_strncasecmp(next, "SELECT", 6) == 0)
+			return has_head ? next : sql;
+		has_head |= starts_with(next, "@{") || starts_with(next, "/*@") ||
+					(end - next == 4 && pg_strncasecmp(next, "WITH", 4) == 0);
+	}
+	return sql;
+}

@@ -35,4 +35,7 @@ extern bool spanner_has_limit(SpannerDialect dialect, const char *sql);
 /* Whether a condition has a subquery or asks for the time, and so depends on more than the row. */
 extern bool spanner_looks_beyond_row(SpannerDialect dialect, const char *sql);
 
+/* Where the query goes on after its statement hints and its WITH clause. */
+extern const char *spanner_skip_head(SpannerDialect dialect, const char *sql);
+
 #endif

@@ -12,6 +12,7 @@
 #include "zerobus/pool.h"
 #include "zerobus/sink.h"
 #include "zerobus/stream.h"
+#include "zerobus/side.h"
 
 /* ProtoEncodedRecordBatch.records */
 #define RECORDS_FIELD 1
@@ -125,6 +126,12 @@ zerobus_prepare(Sink *sink)
 	return NULL;
 }
 
+static Side *
+inspect(Sink *sink)
+{
+	return zerobus_side(((ZerobusSink *) sink)->streams.table, sink);
+}
+
 static const SinkOps zerobus_ops = {
 	.name = "a Zerobus sink",
 	.modes = MODE_BIT(MODE_APPEND) | MODE_BIT(MODE_CHANGES),
@@ -134,6 +141,7 @@ static const SinkOps zerobus_ops = {
 	.write = zerobus_write,
 	.flush = zerobus_flush,
 	.prepare = zerobus_prepare,
+	.inspect = inspect,
 };
 
 Sink *

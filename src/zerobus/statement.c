@@ -1,6 +1,6 @@
 /*
  * statement.c
- *		Running DDL on a SQL warehouse, through the Statement Execution API.
+ *		Running statements on a SQL warehouse, through the Statement Execution API.
  *
  * No request waits at the service, so the statement's ID is known at once and a stopped warehouse
  * is never taken for a silent one.
@@ -86,13 +86,19 @@ await(const ZerobusClient *client, const json_t *statement)
 	return statement;
 }
 
-const StatementFailure *
-zerobus_execute(const ZerobusClient *client, const char *sql)
+static const json_t *
+run(const ZerobusClient *client, const char *sql)
 {
 	json_t *request =
 		net_json_own(json_pack("{s:s, s:s, s:s}", "warehouse_id", client->warehouse_id, "statement",
 							   sql, "wait_timeout", "0s"));
-	const json_t *statement = await(client, call(client, "POST", STATEMENTS, request));
+
+	return await(client, call(client, "POST", STATEMENTS, request));
+}
+
+static const StatementFailure *
+failure_of(const json_t *statement)
+{
 	const json_t *error = json_object_get(json_object_get(statement, "status"), "error");
 	const char *code = remote_cstring(net_json_string(error, "error_code"));
 	const char *message = remote_cstring(net_json_string(error, "message"));
@@ -109,6 +115,55 @@ zerobus_execute(const ZerobusClient *client, const char *sql)
 	failure->detail = psprintf("The warehouse's statement ended as %s%s", state_of(statement),
 							   error != NULL ? psprintf(" (%s): %s", code, message) : ".");
 	return failure;
+}
+
+const StatementFailure *
+zerobus_execute(const ZerobusClient *client, const char *sql)
+{
+	return failure_of(run(client, sql));
+}
+
+static List *
+append_rows(List *rows, const json_t *data)
+{
+	for (size_t i = 0; i < json_array_size(data); i++)
+	{
+		const json_t *values = json_array_get(data, i);
+		List *row = NIL;
+
+		for (size_t j = 0; j < json_array_size(values); j++)
+			row = lappend(row, unconstify(char *, json_string_value(json_array_get(values, j))));
+		rows = lappend(rows, row);
+	}
+	return rows;
+}
+
+List *
+zerobus_query(const ZerobusClient *client, const char *sql)
+{
+	const json_t *statement = run(client, sql);
+	const StatementFailure *failure = failure_of(statement);
+	const json_t *chunk = json_object_get(statement, "result");
+	List *rows;
+
+	if (failure != NULL || strcmp(state_of(statement), "CLOSED") == 0)
+		ereport(ERROR, errcode(failure != NULL ? failure->sqlstate : ERRCODE_FDW_ERROR),
+				errmsg("could not query Databricks warehouse \"%s\"",
+					   text_from_utf8(client->warehouse_id)),
+				errdetail("%s", failure != NULL ? failure->detail : "The result has expired."));
+
+	rows = append_rows(NIL, json_object_get(chunk, "data_array"));
+	for (int index = 1; json_object_get(chunk, "next_chunk_index") != NULL; index++)
+	{
+		chunk = call(
+			client, "GET",
+			psprintf(STATEMENTS "/%s/result/chunks/%d",
+					 endpoint_escape(remote_cstring(net_json_string(statement, "statement_id"))),
+					 index),
+			NULL);
+		rows = append_rows(rows, json_object_get(chunk, "data_array"));
+	}
+	return rows;
 }
 
 const char *

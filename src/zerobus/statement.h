@@ -1,6 +1,6 @@
 /*
  * statement.h
- *		Running DDL on a SQL warehouse.  Statements are in UTF-8.
+ *		Running statements on a SQL warehouse.  Statements are in UTF-8.
  */
 #ifndef RIVET_ZEROBUS_STATEMENT_H
 #define RIVET_ZEROBUS_STATEMENT_H
@@ -18,6 +18,9 @@ typedef struct StatementFailure
  * statement whose reply was lost is sent again, and may then fail because it has taken effect.
  */
 extern const StatementFailure *zerobus_execute(const ZerobusClient *client, const char *sql);
+
+/* A query's few rows, each a List of texts or NULLs.  Raises an error if it fails. */
+extern List *zerobus_query(const ZerobusClient *client, const char *sql);
 
 /* The statements as a person would run them, in the server's encoding. */
 extern const char *zerobus_script(List *statements);

@@ -47,8 +47,8 @@ zerobus_table_define(Server *server, Config *config)
 	return table;
 }
 
-static const char *
-name_for_rows(const ZerobusTable *table, SinkMode mode)
+const char *
+zerobus_table_for_rows(const ZerobusTable *table, SinkMode mode)
 {
 	const char *name =
 		psprintf("%s%s", table->given_name, mode == MODE_CHANGES ? CHANGES_SUFFIX : "");
@@ -105,7 +105,7 @@ zerobus_table_open(ZerobusTable *table, Sink *sink, RowSchema *schema)
 	change_view_check_deletes(table->marks_deletes, sink);
 	table->sink = sink;
 	table->context = CurrentMemoryContext;
-	table->name = name_for_rows(table, sink->mode);
+	table->name = zerobus_table_for_rows(table, sink->mode);
 	table->client = zerobus_client_create(table->server);
 	table->tokens = zerobus_oauth_tokens(table->client, table->name);
 

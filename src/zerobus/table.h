@@ -38,6 +38,9 @@ typedef struct ZerobusTable
 /* Reads the sink's "table" and "deletes".  Uses no network. */
 extern ZerobusTable *zerobus_table_define(Server *server, Config *config);
 
+/* The name of the table that takes the rows. */
+extern const char *zerobus_table_for_rows(const ZerobusTable *table, SinkMode mode);
+
 /* For SinkOps. */
 extern void zerobus_check_type(const char *type, const char *column);
 

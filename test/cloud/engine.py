@@ -29,6 +29,7 @@ class Engine:
         """The names of the result's columns, and its rows."""
         with duckdb.connect(config={"threads": 1, "autoinstall_known_extensions": False}) as database:
             database.sql("SET TimeZone = 'UTC'")
+            database.sql("CREATE MACRO conv(digits, base, to_base) AS ('0x' || digits)::UBIGINT::VARCHAR")
             found = database.sql(self._bind_tables(database, tree).sql("duckdb")).to_arrow_table()
         rows = [{name: self._tokens.get(value, value) for name, value in row.items()} for row in found.to_pylist()]
         return found.column_names, rows

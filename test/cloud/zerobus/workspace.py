@@ -45,6 +45,7 @@ class Statement:
     polls_left: float
     status: dict[str, Any] = field(default_factory=lambda: {"state": "PENDING"})
     id: str = field(default_factory=lambda: str(uuid.uuid4()))
+    result: dict[str, Any] = field(default_factory=dict)
 
 
 class Workspace(RestService):
@@ -207,17 +208,20 @@ class Workspace(RestService):
     def _advance(self, statement: Statement, unfinished: str) -> Reply:
         statement.polls_left -= 1
         if statement.polls_left <= 0 and statement.status["state"] == "PENDING":
-            statement.status = self._run(statement.sql)
+            statement.status = self._run(statement)
         status = {"state": unfinished} if statement.polls_left >= 0 else statement.status
-        return Reply({"statement_id": statement.id, "status": status})
+        result = {"result": statement.result} if status["state"] == "SUCCEEDED" else {}
+        return Reply({"statement_id": statement.id, "status": status} | result)
 
-    def _run(self, text: str) -> dict[str, Any]:
+    def _run(self, statement: Statement) -> dict[str, Any]:
         try:
-            if message := self.refuse_statement(text):
+            if message := self.refuse_statement(statement.sql):
                 raise Fail(400, message)
-            sql.run(self.catalog, text)
+            rows = sql.run(self.catalog, statement.sql)
         except Fail as failure:
             return {"state": "FAILED", "error": {"error_code": "BAD_REQUEST", "message": failure.message}}
+        if rows:
+            statement.result["data_array"] = [[None if v is None else str(v) for v in row.values()] for row in rows]
         return {"state": "SUCCEEDED"}
 
 
