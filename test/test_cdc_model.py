@@ -13,17 +13,10 @@ import pytest
 
 from cdc_model import Source
 from harness import wait_until
-from harness.parquet_dataset import Dataset
+from harness.parquet_dataset import CURRENT_STATE, Dataset
 
 FIRST, _, LAST = os.environ.get("RIVET_SEEDS", "0-2").partition("-")
 ROUNDS = 8
-
-# The query of docs/parquet.md.
-PARQUET_STATE = """WITH log AS (FROM read_parquet({files}, union_by_name = true))
-SELECT * EXCLUDE (__op, __pos, __seq) FROM log
-WHERE __op <> 'truncate'
-  AND NOT EXISTS (FROM log t WHERE t.__op = 'truncate' AND (t.__pos, t.__seq) > (log.__pos, log.__seq))
-QUALIFY row_number() OVER (PARTITION BY id ORDER BY __pos DESC, __seq DESC) = 1 AND __op <> 'delete'"""
 
 
 def make_sinks(db, bigquery, zerobus):
@@ -41,7 +34,7 @@ def make_sinks(db, bigquery, zerobus):
     def in_files(columns):
         """A column that no row has had yet is in no file."""
         empty = ", ".join(f"NULL AS {column}" for column in columns.split(", "))
-        state = f"({PARQUET_STATE}) UNION ALL BY NAME (SELECT {empty} WHERE false)"
+        state = f"({CURRENT_STATE}) UNION ALL BY NAME (SELECT {empty} WHERE false)"
         return files.query(f"SELECT {columns} FROM ({state})") if files.files() else []
 
     return {

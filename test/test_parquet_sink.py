@@ -1,14 +1,12 @@
 """The Parquet sink: its keys, modes, folders and values, as DuckDB and pyarrow read them."""
 
-import re
 import shutil
 from datetime import UTC, date, datetime
 
 import pyarrow.parquet
 import pytest
 
-from harness import ROOT
-from harness.parquet_dataset import Dataset
+from harness.parquet_dataset import CURRENT_STATE, Dataset
 
 NULL_FOLDER = "__HIVE_DEFAULT_PARTITION__"
 
@@ -18,9 +16,7 @@ def incremental(column=None):
 
 
 def current_state(out):
-    """Run the manual's own query."""
-    (query,) = re.findall(r"```sql\n(WITH .*?)```", (ROOT / "docs/parquet.md").read_text(), re.DOTALL)
-    return sorted(out.query(query.replace("'/srv/export/orders/**/*.parquet'", "{files}")))
+    return sorted(out.query(CURRENT_STATE))
 
 
 @pytest.fixture

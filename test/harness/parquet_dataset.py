@@ -9,6 +9,10 @@ import duckdb
 import pyarrow.parquet
 
 from harness.database import Database
+from harness.manual import sql_block
+
+# The manual's query for the current state of a change log.
+CURRENT_STATE = sql_block("docs/parquet.md", "read_parquet").replace("'/srv/export/orders/**/*.parquet'", "{files}")
 
 
 @contextmanager
