@@ -93,6 +93,7 @@ CREATE TABLE rivet.runs (
   bytes            bigint      NOT NULL DEFAULT 0,
   cut_timestamps   bigint      NOT NULL DEFAULT 0,
   nulled_values    bigint      NOT NULL DEFAULT 0,
+  dead_letters     bigint      NOT NULL DEFAULT 0,
   remote_jobs      text[]      NOT NULL DEFAULT '{}',
   rows_landed      bigint,
   sqlstate         text,
@@ -114,6 +115,7 @@ COMMENT ON COLUMN rivet.runs.rows_written IS 'rows committed, summed over the si
 COMMENT ON COLUMN rivet.runs.bytes IS 'row data exchanged with services, or written to files';
 COMMENT ON COLUMN rivet.runs.cut_timestamps IS 'timestamps that lost their nanoseconds';
 COMMENT ON COLUMN rivet.runs.nulled_values IS 'values replaced under "invalid": "null"';
+COMMENT ON COLUMN rivet.runs.dead_letters IS 'rows that it put in rivet.dead_letters, summed over the sinks';
 COMMENT ON COLUMN rivet.runs.remote_jobs IS 'the ids of the BigQuery jobs that it started or settled';
 COMMENT ON COLUMN rivet.runs.rows_landed IS 'the rows that those jobs report';
 COMMENT ON COLUMN rivet.runs.sqlstate IS 'the error''s code';

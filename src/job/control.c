@@ -19,6 +19,7 @@
 #define CANCEL_TIMEOUT_MS 10000
 
 PG_FUNCTION_INFO_V1(rivet_run);
+PG_FUNCTION_INFO_V1(rivet_retry);
 PG_FUNCTION_INFO_V1(rivet_start);
 PG_FUNCTION_INFO_V1(rivet_wait);
 PG_FUNCTION_INFO_V1(rivet_cancel);
@@ -42,29 +43,42 @@ label_for_run(FunctionCallInfo fcinfo)
 
 /* Returns false if the job is paused.  The worker looks again, once it has the job's lock. */
 static bool
-run_unless_paused(const Job *job, const char *run_id, bool detach, WorkerShared *run)
+run_unless_paused(const Job *job, WorkerTask task, const char *run_id, bool detach,
+				  WorkerShared *run)
 {
 	if (pause_announce_skip(job->name))
 		return false;
 	every_announce(job);
 	if (every_of(job) == EVERY_CONTINUOUS)
 		every_pause(job);
-	*run = detach ? caller_start_run(job, run_id) : caller_run_worker(job, WORKER_RUN, run_id);
+	*run = detach ? caller_start_run(job, run_id) : caller_run_worker(job, task, run_id);
 	if (run->skipped && !pause_announce_skip(job->name))
 		caller_report_uncommitted(job);
 	return !run->skipped;
 }
 
-Datum
-rivet_run(PG_FUNCTION_ARGS)
+static Datum
+run_and_wait(FunctionCallInfo fcinfo, WorkerTask task)
 {
 	Job *job = named_job(fcinfo);
 	char *run_id = label_for_run(fcinfo);
 	WorkerShared run;
 
-	if (!run_unless_paused(job, run_id, false, &run))
+	if (!run_unless_paused(job, task, run_id, false, &run))
 		return outcome_skipped(fcinfo, run_id);
 	return outcome_succeeded(fcinfo, run_id, &run.totals, run.duration);
+}
+
+Datum
+rivet_run(PG_FUNCTION_ARGS)
+{
+	return run_and_wait(fcinfo, WORKER_RUN);
+}
+
+Datum
+rivet_retry(PG_FUNCTION_ARGS)
+{
+	return run_and_wait(fcinfo, WORKER_RETRY);
 }
 
 Datum
@@ -74,7 +88,7 @@ rivet_start(PG_FUNCTION_ARGS)
 	char *run_id = label_for_run(fcinfo);
 	WorkerShared run;
 
-	run_unless_paused(job, run_id, true, &run);
+	run_unless_paused(job, WORKER_RUN, run_id, true, &run);
 	PG_RETURN_TEXT_P(cstring_to_text(run_id));
 }
 

@@ -4,8 +4,12 @@
  */
 #include "postgres.h"
 
+#include "utils/builtins.h"
+
 #include "base/text.h"
 #include "job/delivery.h"
+#include "job/letter_store.h"
+#include "job/outlet.h"
 #include "job/transaction.h"
 #include "row/changes.h"
 #include "job/progress.h"
@@ -41,6 +45,49 @@ delivery_shape(Route *route, const RowSchema *source_schema)
 	return schema;
 }
 
+/* A read from no bookmark brings every row, and so every letter that is still due. */
+static void
+open_letters(Delivery *delivery, const RowSchema *source_schema)
+{
+	Sink *sink = delivery->route->sink;
+	int limit = delivery->route->table->max_dead_letters;
+
+	delivery->only_retries = current_run.is_retry && sink->is_full && sink->mode == MODE_APPEND;
+	if (limit == 0 && !delivery->state.has_letters)
+		return;
+	delivery->lettered = outlet_wanted_columns(delivery, source_schema);
+	delivery->letters = letters_create(delivery->lettered, sink->target, limit);
+	sink->letters = limit > 0 ? delivery->letters : NULL;
+	if (bookmark_is_empty(&delivery->state.bookmark) && !delivery->only_retries)
+		letters_start_over(delivery->letters, !sink->is_full || sink->mode == MODE_UPSERT ||
+												  sink->mode == MODE_CHANGES);
+	else if (delivery->state.has_letters)
+		letter_store_load(delivery->route, delivery->letters);
+}
+
+static void
+save_letters(Delivery *delivery)
+{
+	LetterChanges changes = letters_finish(delivery->letters);
+
+	delivery->rows -= changes.refused;
+	delivery->dead_letters = changes.written;
+	if (changes.json != NULL && (changes.written > 0 || delivery->state.has_letters))
+		letter_store_save(delivery->route, changes.json, delivery->intent.text != NULL);
+}
+
+static void
+report_letters(const Delivery *delivery)
+{
+	run_totals.dead_letters += delivery->dead_letters;
+	ereport(WARNING,
+			errmsg_plural("%lld row for \"%s\" became a dead letter",
+						  "%lld rows for \"%s\" became dead letters", delivery->dead_letters,
+						  (long long) delivery->dead_letters, delivery->route->sink->target),
+			errhint("See rivet.dead_letters.  After a repair, call rivet_retry(%s).",
+					quote_literal_cstr(delivery->route->table->job)));
+}
+
 Delivery *
 delivery_open(Route *route, const RowSchema *source_schema)
 {
@@ -57,6 +104,7 @@ delivery_open(Route *route, const RowSchema *source_schema)
 	sink->resuming = !bookmark_is_empty(&delivery->state.bookmark) && !delivery->state.set_by_hand;
 	sink->memo = delivery->state.memo;
 	sink->ops->open(sink, delivery->schema);
+	open_letters(delivery, source_schema);
 	return delivery;
 }
 
@@ -72,6 +120,8 @@ delivery_prepare(Delivery *delivery)
 			 !bookmark_equal(&delivery->state.bookmark, &delivery->intent.next))
 		bookmark_store(delivery->route, &delivery->intent.next, false);
 
+	if (delivery->letters != NULL)
+		save_letters(delivery);
 	if (!text_equal(sink->memo, delivery->state.memo))
 		bookmark_store_memo(delivery->route);
 }
@@ -84,7 +134,10 @@ settle(const Route *route, const Intent *intent)
 
 	transaction_begin();
 	if (route->sink->ops->commit(route->sink, intent->text, &failure))
+	{
 		bookmark_store(route, &intent->next, false);
+		letter_store_settle(route);
+	}
 	intent_delete(route);
 	transaction_commit();
 	return failure;
@@ -123,6 +176,8 @@ delivery_commit(const Delivery *delivery)
 	if (failure != NULL)
 		ThrowErrorData(failure);
 	run_totals.rows_written += delivery->rows;
+	if (delivery->dead_letters > 0)
+		report_letters(delivery);
 
 	/* Only the service has seen the rows of a source's files.  Its sinks share one read. */
 	if (delivery->route->sink->uris != NIL)

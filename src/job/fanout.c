@@ -8,6 +8,8 @@
 #include "utils/memutils.h"
 
 #include "job/fanout.h"
+#include "job/outlet.h"
+#include "job/retry.h"
 #include "job/progress.h"
 
 typedef struct Fanout
@@ -56,20 +58,28 @@ fanout_read(Source *source, const RowSchema *schema, List *deliveries, const Boo
 		.emit = emit,
 		.end_page = end_page,
 	}};
+	List *outlets = NIL;
 	ListCell *cell;
 
 	foreach(cell, deliveries)
 	{
 		Delivery *delivery = lfirst(cell);
+		Outlet *outlet = outlet_begin(delivery, &fanout.request, read);
 
-		fanout.outlets = lappend(fanout.outlets, outlet_begin(delivery, &fanout.request, read));
+		outlets = lappend(outlets, outlet);
+		if (!delivery->only_retries)
+			fanout.outlets = lappend(fanout.outlets, outlet);
+		fanout.request.takes_flaws |= delivery->route->sink->letters != NULL;
 		fanout.request.appends |= delivery->route->sink->mode == MODE_APPEND;
 	}
 
 	progress_set_phase(PHASE_READING);
-	source->ops->read(source, &fanout.request);
+	if (fanout.outlets != NIL)
+		source->ops->read(source, &fanout.request);
+	if (current_run.is_retry)
+		retry_letters(source, &fanout.request, outlets);
 	progress_set_phase(PHASE_FINISHING);
 
-	foreach(cell, fanout.outlets)
+	foreach(cell, outlets)
 		outlet_end(lfirst(cell));
 }

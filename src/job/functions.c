@@ -14,6 +14,7 @@
 #include "job/bookmark.h"
 #include "job/caller.h"
 #include "job/every.h"
+#include "job/letter_store.h"
 #include "job/locks.h"
 #include "job/pause.h"
 #include "job/replace.h"
@@ -24,6 +25,7 @@
 PG_FUNCTION_INFO_V1(rivet_create_job);
 PG_FUNCTION_INFO_V1(rivet_drop_job);
 PG_FUNCTION_INFO_V1(rivet_reset);
+PG_FUNCTION_INFO_V1(rivet_discard_letters);
 PG_FUNCTION_INFO_V1(rivet_set_bookmark);
 
 /* A restored job's open commit is the original's, and only that may finish or discard it. */
@@ -138,6 +140,23 @@ rivet_reset(PG_FUNCTION_ARGS)
 	if (!bookmark_exists(job))
 		systems_release_feed(job->name);
 	PG_RETURN_VOID();
+}
+
+Datum
+rivet_discard_letters(PG_FUNCTION_ARGS)
+{
+	Job *job = take_job(argument_text(fcinfo, 0, "name"), "rivet_discard_letters()", WORKER_SETTLE);
+	char *table = argument_optional_text(fcinfo, 1);
+	char *key = PG_ARGISNULL(2) ? NULL : argument_json(fcinfo, 2, "key");
+
+	if (key != NULL && key[0] != '{')
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("argument \"key\" is not a JSON object"),
+				errhint("Write it as rivet.dead_letters does, such as {\"id\": \"5\"}."));
+	if (table != NULL)
+		job_define(job);
+	PG_RETURN_INT64(
+		letter_store_discard(job->name, table != NULL ? tables_find(job, table)->name : NULL, key));
 }
 
 static void

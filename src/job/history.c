@@ -240,7 +240,7 @@ history_end(const char *job, int64 number, const char *status, int64 duration,
 		"rows_written = $6::bigint, bytes = $7::bigint, cut_timestamps = $8::bigint, "
 		"nulled_values = $9::bigint, sqlstate = $10, error = $11, rows_landed = $12::bigint, "
 		"remote_jobs = string_to_array($13, ' '), secondary_errors = $14::jsonb, "
-		"table_errors = $15::jsonb, table_rows = $16::jsonb "
+		"table_errors = $15::jsonb, table_rows = $16::jsonb, dead_letters = $17::bigint "
 		"WHERE job = $1 AND number = $2::bigint",
 		job, catalog_int(number), status, catalog_int(duration), catalog_int(run_totals.rows_read),
 		catalog_int(run_totals.rows_written), catalog_int(run_totals.bytes),
@@ -249,7 +249,7 @@ history_end(const char *job, int64 number, const char *status, int64 duration,
 		error != NULL ? history_error_text(error) : NULL,
 		current_run.remote_jobs != NIL ? catalog_int(run_totals.rows_landed) : NULL,
 		remote_job_ids(), notes_json(secondary_errors), notes_json(table_errors),
-		notes_json(table_rows));
+		notes_json(table_rows), catalog_int(run_totals.dead_letters));
 }
 
 static bool

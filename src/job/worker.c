@@ -142,7 +142,7 @@ begin_run(void)
 		lock_job(shared->job, true);
 	job = job_require(shared->job);
 	job_check_runs_as_owner(job->name);
-	if (shared->task == WORKER_RUN || is_launched())
+	if (shared->task == WORKER_RUN || shared->task == WORKER_RETRY || is_launched())
 	{
 		shared->skipped = pause_of(job->name) != PAUSE_NONE;
 		if (shared->skipped)
@@ -224,6 +224,7 @@ serve(void)
 	if (job->timeout > 0)
 		enable_timeout_at(timeout, started_at + job->timeout);
 
+	current_run.is_retry = shared->task == WORKER_RETRY;
 	current_run.discards_bookmarks = shared->task == WORKER_DISCARD;
 	if (shared->task == WORKER_SETTLE || shared->task == WORKER_DISCARD)
 		runner_settle(job);

@@ -23,6 +23,7 @@
 typedef enum WorkerTask
 {
 	WORKER_RUN,
+	WORKER_RETRY,	/* a run that also sends the keys of dead letters */
 	WORKER_SETTLE,	/* only settle open intents, and leave no history */
 	WORKER_DISCARD, /* the same, for a caller that then deletes or sets the bookmarks */
 	WORKER_REPORT,	/* see job/report.h */

@@ -16,6 +16,8 @@ typedef struct CurrentRun
 	/* A reset, drop or rivet_set_bookmark() is settling: a commit past knowing may be given up. */
 	bool discards_bookmarks;
 
+	bool is_retry; /* it also sends the keys of dead letters */
+
 	/* What the sinks of a continuous job ask for, from the start of this round to the next. */
 	int64 min_cycle_ms;
 
@@ -33,6 +35,7 @@ typedef struct RunTotals
 	int64 nulled_values;  /* counted by row_reject_value() */
 	int64 spare_faults;	  /* likewise, for spare columns */
 	int64 rows_expected;  /* of the present read, if its source has an estimate; else 0 */
+	int64 dead_letters;	  /* committed; counted by the runner */
 } RunTotals;
 
 extern CurrentRun current_run;

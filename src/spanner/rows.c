@@ -94,18 +94,56 @@ show_faulty_keys(RowReader *reader, const RowSchema *schema, const SpannerValue 
 	return shown;
 }
 
-static void
-reject(RowReader *reader, const RowSchema *schema, const SpannerValue *values, int column,
-	   const ValueFault *fault)
+/* A key is spelt as it will be once its column has the type that holds it: text, or else bytea. */
+static const char *
+flawed_text(const ColumnReader *column, const SpannerValue *value)
 {
-	const RowColumn *rejected = &schema->columns[column];
+	Datum bytes;
+	char *escaped;
 
+	if (value->kind != VALUE_STRING)
+		return NULL;
+	bytes = PointerGetDatum(cstring_to_text_with_len(value->body.at, (int) wire_size(value->body)));
+	escaped = TextDatumGetCString(
+		DirectFunctionCall2(binary_encode, bytes, CStringGetTextDatum("escape")));
+	return column->is_key && !wire_equals(value->body, escaped)
+			   ? DatumGetCString(DirectFunctionCall1(byteaout, bytes))
+			   : escaped;
+}
+
+static void
+note_flaw(RowReader *reader, const SpannerValue *values, int index)
+{
+	const ColumnReader *column = &reader->columns[index];
+	RowFlaw *flaws = reader->row.flaws != NULL
+						 ? unconstify(RowFlaw *, reader->row.flaws)
+						 : palloc0(sizeof(RowFlaw) * reader->schema->ncolumns);
+
+	flaws[index] = (RowFlaw){column->fault, flawed_text(column, &values[column->field])};
+	reader->row.flaws = flaws;
+}
+
+static void
+refuse_malformed(const RowColumn *column, const ValueFault *fault)
+{
 	if (fault == &spanner_malformed_value)
 		wire_malformed(
-			psprintf("A value in column \"%s\" is not of the column's type.", rejected->name));
-	if (!rejected->null_if_invalid && !rejected->is_spare)
-		schema = show_faulty_keys(reader, schema, values);
-	row_reject_value(schema, &reader->row, column, fault);
+			psprintf("A value in column \"%s\" is not of the column's type.", column->name));
+}
+
+static void
+reject(RowReader *reader, const SpannerValue *values, int column)
+{
+	const RowSchema *schema = reader->schema;
+	const ValueFault *fault = reader->columns[column].fault;
+
+	refuse_malformed(&schema->columns[column], fault);
+	if (schema->columns[column].null_if_invalid || schema->columns[column].is_spare)
+		row_reject_value(schema, &reader->row, column, fault);
+	else if (reader->rows->request->takes_flaws)
+		note_flaw(reader, values, column);
+	else
+		row_reject_value(show_faulty_keys(reader, schema, values), &reader->row, column, fault);
 }
 
 /* The cursor is read in its own type, whatever the sinks want, and is never made NULL. */
@@ -120,14 +158,11 @@ is_past_bookmark(RowReader *reader, const SpannerValue *values)
 
 	if (fault != NULL)
 	{
-		RowSchema *strict = row_schema_copy(reader->schema);
-
-		strict->columns[reader->cursor.field].null_if_invalid = false;
-		reject(reader, strict, values, reader->cursor.field,
-			   fault == &spanner_malformed_value
-				   ? fault
-				   : &(ValueFault){fault->sqlstate, fault->problem,
-								   "Correct the value, or choose another cursor column."});
+		refuse_malformed(&reader->schema->columns[reader->cursor.field], fault);
+		row_raise_fault(show_faulty_keys(reader, reader->schema, values), &reader->row,
+						reader->cursor.field,
+						&(ValueFault){fault->sqlstate, fault->problem,
+									  "Correct the value, or choose another cursor column."});
 	}
 	return cursor_admit(reader->rows->cursor, &(CursorValue){decoded.datum, isnull, decoded.nanos},
 						&reader->row);
@@ -140,13 +175,14 @@ read_row(RowReader *reader, const SpannerValue *values)
 	bool has_fault = decode_columns(reader, values);
 
 	reader->row.number++;
+	reader->row.flaws = NULL;
 	if (reader->rows->cursor != NULL && !is_past_bookmark(reader, values))
 		return false;
 
 	for (int i = 0; unlikely(has_fault) && i < reader->schema->ncolumns; i++)
 	{
 		if (reader->columns[i].fault != NULL)
-			reject(reader, reader->schema, values, i, reader->columns[i].fault);
+			reject(reader, values, i);
 	}
 	run_totals.cut_timestamps += reader->cut_timestamps;
 	return true;
