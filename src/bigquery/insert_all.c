@@ -10,6 +10,7 @@
 #include "utils/builtins.h"
 #include "utils/memutils.h"
 
+#include "bigquery/check.h"
 #include "bigquery/insert_all.h"
 #include "bigquery/insert_batch.h"
 #include "bigquery/schema.h"
@@ -361,6 +362,18 @@ inspect(Sink *sink)
 	return bigquery_side(((InsertAll *) sink)->table, sink);
 }
 
+static bool
+insert_all_check_access(Sink *sink)
+{
+	return bigquery_check_access(((InsertAll *) sink)->table);
+}
+
+static void
+insert_all_explain(Sink *sink)
+{
+	bigquery_explain(((InsertAll *) sink)->table, false, false);
+}
+
 static const SinkOps insert_all_ops = {
 	.name = "BigQuery's \"insert_all\" method",
 	.modes = MODE_BIT(MODE_APPEND) | MODE_BIT(MODE_CHANGES),
@@ -371,6 +384,8 @@ static const SinkOps insert_all_ops = {
 	.end_page = insert_all_end_page,
 	.flush = insert_all_flush,
 	.prepare = insert_all_prepare,
+	.check_access = insert_all_check_access,
+	.explain = insert_all_explain,
 	.inspect = inspect,
 };
 

@@ -6,6 +6,8 @@
  */
 #include "postgres.h"
 
+#include "base/finding.h"
+#include "bigquery/check.h"
 #include "bigquery/landing.h"
 #include "bigquery/load.h"
 #include "bigquery/load_commit.h"
@@ -236,6 +238,34 @@ inspect(Sink *sink)
 	return bigquery_side(((LoadSink *) sink)->table, sink);
 }
 
+static bool
+load_check_access(Sink *sink)
+{
+	BigQueryTable *table = ((LoadSink *) sink)->table;
+	bool is_usable = bigquery_check_access(table);
+
+	if (is_usable)
+		bigquery_check_jobs(table);
+	if (sink->uris == NIL)
+		storage_check_staging(table->server, is_usable);
+	return is_usable;
+}
+
+static void
+load_explain(Sink *sink)
+{
+	LoadSink *self = (LoadSink *) sink;
+
+	bigquery_explain(self->table, true, sink->mode == MODE_UPSERT);
+	if (sink->uris == NIL)
+		return;
+	load_uris_gather(self->load, sink->uris);
+	finding_ok("source", "Files to load: %d.", list_length(self->load->uris));
+}
+
+static const SinkQuota load_quota = {"BigQuery's quota of load jobs", 1500, 100000,
+									 "use \"method\": \"write\""};
+
 static const SinkOps load_ops = {
 	.name = "BigQuery's \"load\" method",
 	.modes = MODE_BIT(MODE_REPLACE) | MODE_BIT(MODE_UPSERT) | MODE_BIT(MODE_CHANGES) |
@@ -247,6 +277,9 @@ static const SinkOps load_ops = {
 	.write = load_write,
 	.prepare = load_sink_prepare,
 	.commit = load_sink_commit,
+	.check_access = load_check_access,
+	.explain = load_explain,
+	.quota = &load_quota,
 	.inspect = inspect,
 };
 

@@ -211,20 +211,28 @@ bigquery_table_open(BigQueryTable *table, Sink *sink, RowSchema *schema)
 	table->merge = sink->mode == MODE_UPSERT ? merge_begin(table) : NULL;
 }
 
+bool
+bigquery_dataset_exists(const BigQueryTable *table)
+{
+	HttpReply *reply =
+		bigquery_call(table->client, "GET", psprintf("/datasets/%s", table->dataset), NULL);
+
+	if (!bigquery_succeeded(reply) && reply->status != 404)
+		bigquery_raise(reply, "look up BigQuery dataset",
+					   psprintf("%s.%s", table->project, table->dataset), "bigquery.datasets.get");
+	return bigquery_succeeded(reply);
+}
+
 /* Looks first, since the right to create datasets is often withheld. */
 static void
 ensure_dataset(const BigQueryTable *table)
 {
 	const char *location = server_option(table->server, "location");
 	const char *name = psprintf("%s.%s", table->project, table->dataset);
-	HttpReply *reply =
-		bigquery_call(table->client, "GET", psprintf("/datasets/%s", table->dataset), NULL);
+	HttpReply *reply;
 
-	if (bigquery_succeeded(reply))
+	if (bigquery_dataset_exists(table))
 		return;
-	if (reply->status != 404)
-		bigquery_raise(reply, "look up BigQuery dataset", name, "bigquery.datasets.get");
-
 	reply = bigquery_call(
 		table->client, "POST", "/datasets",
 		net_json_own(json_pack("{s:{s:s, s:s}, s:s*}", "datasetReference", "projectId",

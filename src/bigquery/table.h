@@ -95,6 +95,8 @@ extern json_t *bigquery_table_destination(const BigQueryTable *table, const char
 extern bool bigquery_table_create(const BigQueryTable *table, const json_t *resource,
 								  const char *name);
 
+extern bool bigquery_dataset_exists(const BigQueryTable *table);
+
 /* The resource of a table or view in the same dataset, or NULL if there is none. */
 extern json_t *bigquery_table_fetch(const BigQueryTable *table, const char *id);
 

@@ -9,6 +9,7 @@
 #include "postgres.h"
 
 #include "base/attempt.h"
+#include "bigquery/check.h"
 #include "bigquery/landing.h"
 #include "bigquery/merge.h"
 #include "bigquery/schema.h"
@@ -184,6 +185,23 @@ inspect(Sink *sink)
 	return bigquery_side(((WriteSink *) sink)->table, sink);
 }
 
+static bool
+write_check_access(Sink *sink)
+{
+	BigQueryTable *table = ((WriteSink *) sink)->table;
+
+	write_stream_probe(table->server);
+	return bigquery_check_access(table);
+}
+
+static void
+write_explain(Sink *sink)
+{
+	const WriteSink *self = (WriteSink *) sink;
+
+	bigquery_explain(self->table, self->staging != NULL, self->staging != NULL);
+}
+
 static const SinkOps write_ops = {
 	.name = "BigQuery's \"write\" method",
 	.modes = MODE_BIT(MODE_REPLACE) | MODE_BIT(MODE_UPSERT) | MODE_BIT(MODE_CHANGES) |
@@ -194,6 +212,8 @@ static const SinkOps write_ops = {
 	.write = write_row,
 	.prepare = write_prepare,
 	.commit = write_sink_commit,
+	.check_access = write_check_access,
+	.explain = write_explain,
 	.inspect = inspect,
 };
 

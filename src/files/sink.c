@@ -16,6 +16,7 @@
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 
+#include "base/finding.h"
 #include "files/batch.h"
 #include "files/dataset.h"
 #include "files/disk.h"
@@ -27,6 +28,7 @@
 #include "row/grouper.h"
 #include "row/state.h"
 #include "files/side.h"
+#include "row/explain.h"
 
 /* Each round of a continuous job leaves a file. */
 #define ROUND_SECONDS 60
@@ -117,7 +119,8 @@ open_directory(FilesSink *self)
 
 	if (!disk_exists(sink->target))
 		sink_check_may_create(sink);
-	disk_make_path(sink->target);
+	if (!sink->is_dry)
+		disk_make_path(sink->target);
 
 	self->owner = owner_token(sink);
 	dataset_walk(sink->target, survey_file, self);
@@ -171,6 +174,8 @@ files_sink_open(Sink *sink, RowSchema *schema)
 	}
 	if (files_stay)
 		check_layout(self, key);
+	if (sink->is_dry)
+		return;
 
 	if (self->file_mb == 0)
 		self->file_mb = replaces && key == NULL ? MAX_FILE_MB : DEFAULT_FILE_MB;
@@ -298,6 +303,27 @@ inspect(Sink *sink)
 	return files_side(sink, owner_token(sink));
 }
 
+static void
+check_directory(void *sink)
+{
+	disk_check_writable(((Sink *) sink)->target);
+}
+
+static bool
+files_sink_check_access(Sink *sink)
+{
+	finding_try("rights", check_directory, sink, "The server may write to the directory.");
+	return true;
+}
+
+static void
+files_sink_explain(Sink *sink)
+{
+	explain_plan(((FilesSink *) sink)->plan);
+	if (!disk_exists(sink->target))
+		finding_ok("ddl", "The directory would be created.");
+}
+
 static const SinkOps files_sink_ops = {
 	.name = "a Parquet sink",
 	.modes = MODE_BIT(MODE_REPLACE) | MODE_BIT(MODE_CHANGES) | MODE_BIT(MODE_APPEND),
@@ -307,6 +333,8 @@ static const SinkOps files_sink_ops = {
 	.write = files_sink_write,
 	.prepare = files_sink_prepare,
 	.commit = files_sink_commit,
+	.check_access = files_sink_check_access,
+	.explain = files_sink_explain,
 	.inspect = inspect,
 };
 

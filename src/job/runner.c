@@ -277,6 +277,13 @@ let_go(void *argument)
 	transaction_commit();
 }
 
+void
+runner_warn_no_tables(const Job *job)
+{
+	ereport(WARNING, errmsg("no table matches the \"tables\" of job \"%s\"", job->name),
+			errhint("In a pattern such as \"sales.*\", * stands for any text."));
+}
+
 List *
 runner_list_tables(const Job *job)
 {
@@ -302,8 +309,7 @@ runner_list_tables(const Job *job)
 			warn(error, "the last commit of dropped table", table->name);
 	}
 	if (tables == NIL)
-		ereport(WARNING, errmsg("no table matches the \"tables\" of job \"%s\"", job->name),
-				errhint("In a pattern such as \"sales.*\", * stands for any text."));
+		runner_warn_no_tables(job);
 	return tables;
 }
 

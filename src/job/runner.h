@@ -15,6 +15,8 @@ extern void runner_settle(Job *job);
 /* The job's tables as they are now, for one round of reads.  Moves current_run.epoch on. */
 extern List *runner_list_tables(const Job *job);
 
+extern void runner_warn_no_tables(const Job *job);
+
 /* A table that fails stops no other.  The error is raised after the last. */
 extern void runner_run_tables(List *tables);
 

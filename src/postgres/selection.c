@@ -128,6 +128,7 @@ selection_sql(const Selection *selection, const char *columns, const char *condi
 	char *sql = psprintf("SELECT %s FROM %s", columns, selection->from);
 
 	condition = selection_and(where != NULL ? psprintf("%s\n", where) : NULL, condition);
+	condition = selection_and(condition, selection->is_dry ? "false" : NULL);
 	if (condition != NULL)
 		sql = psprintf("%s WHERE (%s)", sql, condition);
 	return bind_bookmark(sql, selection->bookmark);

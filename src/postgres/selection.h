@@ -17,6 +17,7 @@ typedef struct Selection
 	const char *from;
 	RowSchema *schema;
 	const char *bookmark; /* what @bookmark stands for */
+	bool is_dry;		  /* its statements find no rows */
 } Selection;
 
 /* Checks what can be checked of the definition without looking at any table. */

@@ -19,6 +19,7 @@
 
 #include "base/compat.h"
 #include "base/text.h"
+#include "postgres/advice.h"
 #include "postgres/apply.h"
 #include "postgres/convert.h"
 #include "postgres/create.h"
@@ -131,7 +132,8 @@ check_may_replace(PostgresSink *self)
 {
 	Sink *sink = &self->base;
 
-	self->is_empty = claim_if_empty(self->target);
+	self->is_empty =
+		sink->is_dry ? !target_has_more_rows(self->target, 0) : claim_if_empty(self->target);
 	if (was_created_by_job(sink, self->target->relid))
 		return;
 	if (!self->is_empty)
@@ -167,6 +169,8 @@ find_or_create(PostgresSink *self, RowSchema *schema)
 	}
 
 	sink_check_may_create(sink);
+	if (sink->is_dry)
+		return InvalidOid;
 	relid = create_table(self->name, schema, sink->mode != MODE_APPEND);
 	LockRelationOid(relid, RowExclusiveLock);
 	CreateComments(relid, RelationRelationId, 0, creation_comment(sink));
@@ -219,12 +223,15 @@ postgres_sink_open(Sink *sink, RowSchema *schema)
 	PostgresSink *self = (PostgresSink *) sink;
 	Oid relid;
 
-	PreventCommandIfReadOnly("a job that writes to a table");
+	if (!sink->is_dry)
+		PreventCommandIfReadOnly("a job that writes to a table");
 	create_check_names(schema);
 
 	self->context = CurrentMemoryContext;
 	self->source = schema;
 	relid = find_or_create(self, schema);
+	if (!OidIsValid(relid))
+		return;
 	self->outline = outline_plan(sink, relid, schema, self->is_new);
 	open_target(self);
 	if ((sink->mode == MODE_REPLACE || (sink->has_deletes && !sink->resuming)) && !self->is_new)
@@ -533,6 +540,17 @@ inspect(Sink *sink)
 	return digest_target_side(((PostgresSink *) sink)->name);
 }
 
+static void
+postgres_sink_explain(Sink *sink)
+{
+	PostgresSink *self = (PostgresSink *) sink;
+
+	if (self->target == NULL)
+		advise_on_new_target(self->name, self->source, sink->mode != MODE_APPEND);
+	else
+		advise_on_target(self->target, self->outline, self->source);
+}
+
 static const SinkOps postgres_sink_ops = {
 	.name = "a PostgreSQL sink",
 	.modes = MODE_BIT(MODE_REPLACE) | MODE_BIT(MODE_UPSERT) | MODE_BIT(MODE_APPEND),
@@ -540,6 +558,7 @@ static const SinkOps postgres_sink_ops = {
 	.open = postgres_sink_open,
 	.write = postgres_sink_write,
 	.prepare = postgres_sink_prepare,
+	.explain = postgres_sink_explain,
 	.inspect = inspect,
 };
 

@@ -8,6 +8,7 @@
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
+#include "postgres/advice.h"
 #include "postgres/by_log.h"
 #include "postgres/incremental.h"
 #include "postgres/names.h"
@@ -93,6 +94,24 @@ finish(Source *base)
 		moment_end(source->moment);
 }
 
+static void
+rehearse(Source *base, ReadRequest *request)
+{
+	PostgresSource *source = (PostgresSource *) base;
+
+	source->selection->is_dry = true;
+	if (base->spec->replication.type == REPLICATION_CDC)
+	{
+		by_log_check(source->selection);
+		return;
+	}
+	source->moment = NULL;
+	read_rows(base, request);
+	finish(base);
+	if (base->spec->replication.type == REPLICATION_INCREMENTAL)
+		advise_on_cursor(source->selection, source->leaves, request);
+}
+
 static bool
 skip(Source *base, Bookmark *bookmark)
 {
@@ -167,6 +186,7 @@ static const SourceOps postgres_source_ops = {
 	.list_tables = list_tables,
 	.open_feed = open_feed,
 	.skip = skip,
+	.rehearse = rehearse,
 	.inspect = inspect,
 };
 

@@ -32,6 +32,15 @@ typedef enum SinkMode
 
 typedef struct Sink Sink;
 
+/* A service's limit on the runs of one day that have rows. */
+typedef struct SinkQuota
+{
+	const char *name;
+	int per_target;
+	int in_all;
+	const char *alternative; /* in a remedy, after "or" */
+} SinkQuota;
+
 typedef struct SinkOps
 {
 	const char *name;	 /* in messages: "a PostgreSQL sink" */
@@ -73,6 +82,15 @@ typedef struct SinkOps
 
 	/* In place of open(): the target as it is; see row/side.h.  Changes nothing. */
 	Side *(*inspect)(Sink *sink);
+
+	/*
+	 * For rivet_check(); see base/finding.h.  check_access() is optional, needs no open(), and
+	 * returns false if the server cannot be used.  explain() follows an open() with `is_dry`, and
+	 * reports the columns, the DDL and the rights.
+	 */
+	bool (*check_access)(Sink *sink);
+	void (*explain)(Sink *sink);
+	const SinkQuota *quota; /* or NULL */
 } SinkOps;
 
 /* The first member of each system's own struct. */
@@ -88,7 +106,8 @@ struct Sink
 	bool mode_is_spelled; /* the definition names it; with `has_deletes`, it says "replace" */
 	bool has_deletes;	  /* the source is cdc, so that in MODE_UPSERT each row has its `op` */
 	bool is_full;		  /* each run sends all rows */
-	bool resuming;		  /* earlier runs delivered rows that this one will not send again */
+	bool is_dry;   /* no rows follow, so open() must change nothing; a run may be under way */
+	bool resuming; /* earlier runs delivered rows that this one will not send again */
 
 	/* The source's, or NIL.  They stand in for write(); their rows count as run_totals.rows_landed.
 	 */

@@ -140,6 +140,13 @@ typedef struct SourceOps
 
 	/* After describe(): the rows that a first run would yield; see row/side.h. */
 	Side *(*inspect)(Source *source);
+
+	/*
+	 * Optional, for rivet_check(); see base/finding.h.  check_access() returns false if the server
+	 * cannot be used.  rehearse() follows describe(), and goes as far as read() without any row.
+	 */
+	bool (*check_access)(Source *source);
+	void (*rehearse)(Source *source, ReadRequest *request);
 } SourceOps;
 
 /* The first member of each system's own struct. */

@@ -9,6 +9,7 @@
 
 #include "base/text.h"
 #include "row/state.h"
+#include "spanner/advice.h"
 #include "spanner/catalog.h"
 #include "spanner/change_feed.h"
 #include "spanner/decode.h"
@@ -41,6 +42,8 @@ typedef struct SpannerSource
 	/* From the feed of a cdc job, which also describes the source. */
 	const ChangeStream *stream;
 	Followed *followed;
+
+	bool is_dry; /* Spanner only plans the query */
 } SpannerSource;
 
 static bool
@@ -281,7 +284,8 @@ static void
 read_snapshot(const SpannerSource *source, ReadRequest *request)
 {
 	SpannerRows rows = {request, source->row_type, source->batch_size};
-	SpannerStatement statement = {select_sql(source, NULL), source->params, .may_be_slow = true};
+	SpannerStatement statement = {select_sql(source, NULL), source->params,
+								  .plan_only = source->is_dry, .may_be_slow = !source->is_dry};
 
 	if (source->base.spec->replication.type == REPLICATION_INCREMENTAL)
 		begin_cursor(source, &rows);
@@ -494,6 +498,29 @@ open_feed(Source *base, const char *job)
 	return change_feed_open(base->spec, &((SpannerSource *) base)->options, join_feed);
 }
 
+static bool
+check_access(Source *base)
+{
+	return spanner_check_access(base->spec->server);
+}
+
+static void
+rehearse(Source *base, ReadRequest *request)
+{
+	SpannerSource *source = (SpannerSource *) base;
+	const Replication *replication = &base->spec->replication;
+
+	source->is_dry = true;
+	if (replication->type == REPLICATION_CDC)
+		join_feed(base, change_stream_find(source->client, replication->change_stream),
+				  feed_table_memory_kb(list_make1(base)));
+	else
+		read_snapshot(source, request);
+	if (replication->type == REPLICATION_INCREMENTAL)
+		spanner_advise_on_cursor(source->client, source->dialect, source->table, base->spec,
+								 request);
+}
+
 static List *
 list_tables(Source *base)
 {
@@ -547,6 +574,8 @@ static const SourceOps spanner_source_ops = {
 	.list_tables = list_tables,
 	.open_feed = open_feed,
 	.skip = skip,
+	.check_access = check_access,
+	.rehearse = rehearse,
 	.inspect = inspect,
 };
 

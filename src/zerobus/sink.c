@@ -9,6 +9,7 @@
 
 #include "utils/timestamp.h"
 
+#include "zerobus/check.h"
 #include "zerobus/pool.h"
 #include "zerobus/sink.h"
 #include "zerobus/stream.h"
@@ -132,6 +133,18 @@ inspect(Sink *sink)
 	return zerobus_side(((ZerobusSink *) sink)->streams.table, sink);
 }
 
+static bool
+check_access(Sink *sink)
+{
+	return zerobus_check_access(((ZerobusSink *) sink)->streams.table->server);
+}
+
+static void
+explain(Sink *sink)
+{
+	zerobus_explain(((ZerobusSink *) sink)->streams.table);
+}
+
 static const SinkOps zerobus_ops = {
 	.name = "a Zerobus sink",
 	.modes = MODE_BIT(MODE_APPEND) | MODE_BIT(MODE_CHANGES),
@@ -141,6 +154,8 @@ static const SinkOps zerobus_ops = {
 	.write = zerobus_write,
 	.flush = zerobus_flush,
 	.prepare = zerobus_prepare,
+	.check_access = check_access,
+	.explain = explain,
 	.inspect = inspect,
 };
 
