@@ -81,7 +81,7 @@ COMMENT ON COLUMN rivet.intents.intent IS 'what the sink needs to finish the com
 COMMENT ON COLUMN rivet.intents.next_value IS 'the bookmark''s value if the commit succeeds';
 COMMENT ON COLUMN rivet.intents.next_state IS 'the bookmark''s state if the commit succeeds';
 
-CREATE TABLE rivet.runs (
+CREATE TABLE rivet.history (
   job              text        NOT NULL REFERENCES rivet.definitions ON DELETE CASCADE,
   number           bigint      NOT NULL,
   run_id           text        NOT NULL,
@@ -103,26 +103,26 @@ CREATE TABLE rivet.runs (
   secondary_errors jsonb,
   PRIMARY KEY (job, number)
 );
-COMMENT ON TABLE rivet.runs IS 'the latest runs of each job, as many as rivet.history_limit';
-COMMENT ON COLUMN rivet.runs.job IS 'the job''s name';
-COMMENT ON COLUMN rivet.runs.number IS 'counts the job''s runs, from 1';
-COMMENT ON COLUMN rivet.runs.run_id IS 'a label, which several runs may share';
-COMMENT ON COLUMN rivet.runs.status IS 'running, succeeded, failed or cancelled';
-COMMENT ON COLUMN rivet.runs.started_at IS 'when it began';
-COMMENT ON COLUMN rivet.runs.duration IS 'how long it took';
-COMMENT ON COLUMN rivet.runs.rows_read IS 'rows that the source yielded';
-COMMENT ON COLUMN rivet.runs.rows_written IS 'rows committed, summed over the sinks';
-COMMENT ON COLUMN rivet.runs.bytes IS 'row data exchanged with services, or written to files';
-COMMENT ON COLUMN rivet.runs.cut_timestamps IS 'timestamps that lost their nanoseconds';
-COMMENT ON COLUMN rivet.runs.nulled_values IS 'values replaced under "invalid": "null"';
-COMMENT ON COLUMN rivet.runs.dead_letters IS 'rows that it put in rivet.dead_letters, summed over the sinks';
-COMMENT ON COLUMN rivet.runs.remote_jobs IS 'the ids of the BigQuery jobs that it started or settled';
-COMMENT ON COLUMN rivet.runs.rows_landed IS 'the rows that those jobs report';
-COMMENT ON COLUMN rivet.runs.sqlstate IS 'the error''s code';
-COMMENT ON COLUMN rivet.runs.error IS 'the error''s message, detail and hint';
-COMMENT ON COLUMN rivet.runs.table_rows IS 'in a job with "tables", the rows written for each that succeeded, by its name';
-COMMENT ON COLUMN rivet.runs.table_errors IS 'in a job with "tables", the error of each that failed, by its name';
-COMMENT ON COLUMN rivet.runs.secondary_errors IS 'the error of each secondary sink that failed, by its target';
+COMMENT ON TABLE rivet.history IS 'what each run has recorded; read it through rivet.runs, which knows of crashes too';
+COMMENT ON COLUMN rivet.history.job IS 'the job''s name';
+COMMENT ON COLUMN rivet.history.number IS 'counts the job''s runs, from 1';
+COMMENT ON COLUMN rivet.history.run_id IS 'a label, which several runs may share';
+COMMENT ON COLUMN rivet.history.status IS 'running, succeeded, failed or cancelled';
+COMMENT ON COLUMN rivet.history.started_at IS 'when it began';
+COMMENT ON COLUMN rivet.history.duration IS 'how long it took';
+COMMENT ON COLUMN rivet.history.rows_read IS 'rows that the source yielded';
+COMMENT ON COLUMN rivet.history.rows_written IS 'rows committed, summed over the sinks';
+COMMENT ON COLUMN rivet.history.bytes IS 'row data exchanged with services, or written to files';
+COMMENT ON COLUMN rivet.history.cut_timestamps IS 'timestamps that lost their nanoseconds';
+COMMENT ON COLUMN rivet.history.nulled_values IS 'values replaced under "invalid": "null"';
+COMMENT ON COLUMN rivet.history.dead_letters IS 'rows that it put in rivet.dead_letters, summed over the sinks';
+COMMENT ON COLUMN rivet.history.remote_jobs IS 'the ids of the BigQuery jobs that it started or settled';
+COMMENT ON COLUMN rivet.history.rows_landed IS 'the rows that those jobs report';
+COMMENT ON COLUMN rivet.history.sqlstate IS 'the error''s code';
+COMMENT ON COLUMN rivet.history.error IS 'the error''s message, detail and hint';
+COMMENT ON COLUMN rivet.history.table_rows IS 'in a job with "tables", the rows written for each that succeeded, by its name';
+COMMENT ON COLUMN rivet.history.table_errors IS 'in a job with "tables", the error of each that failed, by its name';
+COMMENT ON COLUMN rivet.history.secondary_errors IS 'the error of each secondary sink that failed, by its target';
 
 SELECT pg_catalog.pg_extension_config_dump('rivet.definitions', '');
 SELECT pg_catalog.pg_extension_config_dump('rivet.bookmarks', '');

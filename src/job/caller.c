@@ -21,6 +21,7 @@
 #include "base/text.h"
 #include "job/caller.h"
 #include "job/locks.h"
+#include "job/watch.h"
 
 #define SLOT_TIMEOUT_MS 30000
 #define SLOT_POLL_MS 10
@@ -35,6 +36,7 @@ typedef struct Call
 	ErrorData *error; /* the first that the worker sent */
 	RowReceiver receive_row;
 	void *receiver_argument;
+	TimestampTz told_at; /* of its progress */
 } Call;
 
 void
@@ -99,6 +101,15 @@ other_runs_hold_slots(void)
 	return false;
 }
 
+/* A worker that only settles or reports has no progress to tell of. */
+static void
+sleep_and_tell(Call *call, long milliseconds)
+{
+	if (((WorkerShared *) dsm_segment_address(call->segment))->task == WORKER_RUN)
+		milliseconds = watch_tell_progress(call->job->name, &call->told_at, milliseconds);
+	worker_sleep(milliseconds);
+}
+
 static void
 register_worker(Call *call)
 {
@@ -113,7 +124,7 @@ register_worker(Call *call)
 					errmsg("no background worker is free to run job \"%s\"", call->job->name),
 					errdetail("None came free within %d seconds.", SLOT_TIMEOUT_MS / 1000),
 					errhint("Raise max_worker_processes, which is %d.", max_worker_processes));
-		worker_sleep(SLOT_POLL_MS);
+		sleep_and_tell(call, SLOT_POLL_MS);
 	}
 }
 
@@ -166,7 +177,7 @@ relay_until_exit(Call *call, pid_t worker)
 		if (result == SHM_MQ_SUCCESS)
 			relay_message(call, data, size);
 		else
-			worker_sleep(DeadlockTimeout);
+			sleep_and_tell(call, DeadlockTimeout);
 
 		if (TimestampDifferenceExceeds(checked_at, GetCurrentTimestamp(), DeadlockTimeout))
 		{

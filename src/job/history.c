@@ -49,15 +49,15 @@ history_begin(const char *job, const char *run_id)
 {
 	/* We hold the lock, so a run that still shows as running died without a word. */
 	char **row = catalog_first(catalog_query(
-		"WITH last AS (SELECT coalesce(max(number), 0) AS n FROM rivet.runs WHERE job = $1), "
+		"WITH last AS (SELECT coalesce(max(number), 0) AS n FROM rivet.history WHERE job = $1), "
 		"start AS (SELECT greatest(now(), max(started_at) + interval '1 microsecond') "
-		"  FROM rivet.runs WHERE job = $1 AND number = (TABLE last)), "
-		"crashed AS (UPDATE rivet.runs SET status = 'failed', sqlstate = '57P02', "
+		"  FROM rivet.history WHERE job = $1 AND number = (TABLE last)), "
+		"crashed AS (UPDATE rivet.history SET status = 'failed', sqlstate = '57P02', "
 		"  error = '" HISTORY_CRASH_MESSAGE "' "
 		"  WHERE job = $1 AND number = (TABLE last) AND status = 'running'), "
-		"expired AS (DELETE FROM rivet.runs "
+		"expired AS (DELETE FROM rivet.history "
 		"  WHERE job = $1 AND number <= (TABLE last) + 1 - $3::bigint) "
-		"INSERT INTO rivet.runs (job, number, run_id, status, started_at) "
+		"INSERT INTO rivet.history (job, number, run_id, status, started_at) "
 		"VALUES ($1, (TABLE last) + 1, $2, 'running', (TABLE start)) "
 		"RETURNING number, (extract(epoch FROM started_at) * 1000000)::bigint",
 		job, run_id, catalog_int(history_limit)));
@@ -71,7 +71,7 @@ bool
 history_has_no_end(const char *job, int64 number, Oid *owner)
 {
 	char **row = catalog_first(catalog_query(
-		"SELECT owner::oid FROM rivet.runs JOIN rivet.jobs USING (job) WHERE job = $1 "
+		"SELECT owner::oid FROM rivet.history JOIN rivet.jobs USING (job) WHERE job = $1 "
 		"AND number = $2::bigint AND (status = 'running' OR error = $3)",
 		job, catalog_int(number), HISTORY_CRASH_MESSAGE));
 
@@ -235,7 +235,7 @@ history_end(const char *job, int64 number, const char *status, int64 duration,
 			const ErrorData *error)
 {
 	catalog_query(
-		"UPDATE rivet.runs SET status = $3, "
+		"UPDATE rivet.history SET status = $3, "
 		"duration = $4::float8 * interval '1 microsecond', rows_read = $5::bigint, "
 		"rows_written = $6::bigint, bytes = $7::bigint, cut_timestamps = $8::bigint, "
 		"nulled_values = $9::bigint, sqlstate = $10, error = $11, rows_landed = $12::bigint, "
@@ -250,6 +250,7 @@ history_end(const char *job, int64 number, const char *status, int64 duration,
 		current_run.remote_jobs != NIL ? catalog_int(run_totals.rows_landed) : NULL,
 		remote_job_ids(), notes_json(secondary_errors), notes_json(table_errors),
 		notes_json(table_rows), catalog_int(run_totals.dead_letters));
+	standing_store(job, number);
 }
 
 static bool
@@ -263,5 +264,5 @@ is_writable(const char *table)
 bool
 history_is_writable(void)
 {
-	return is_writable("runs");
+	return is_writable("history") && is_writable("standings");
 }

@@ -12,6 +12,7 @@
 #include "job/history.h"
 #include "job/launcher.h"
 #include "net/retry.h"
+#include "job/watch.h"
 
 PG_MODULE_MAGIC;
 
@@ -22,6 +23,7 @@ _PG_init(void)
 {
 	history_define_settings();
 	net_define_settings();
+	watch_define_settings();
 	if (process_shared_preload_libraries_in_progress)
 	{
 		launcher_register();

@@ -18,6 +18,7 @@
 #include "job/history.h"
 #include "job/outcome.h"
 #include "job/pause.h"
+#include "job/watch.h"
 
 /* The job's lock may pass to another run, so the row is read again now and then. */
 #define RECHECK_MS 1000
@@ -74,7 +75,7 @@ find_run(const Job *job, const char *run_id, const char *number)
 	char **row = catalog_first(catalog_query(
 		"SELECT number, run_id, status, rows_read, rows_written, bytes, "
 		"  coalesce(extract(epoch FROM duration) * 1000000, 0)::bigint, sqlstate, error, "
-		"  number = (SELECT max(number) FROM rivet.runs WHERE job = $1) "
+		"  number = (SELECT max(number) FROM rivet.history WHERE job = $1) "
 		"FROM rivet.runs WHERE job = $1 AND (run_id = $2 OR $2 IS NULL) "
 		"  AND (number = $3::bigint OR $3 IS NULL) ORDER BY number DESC LIMIT 1",
 		job->name, run_id, number));
@@ -130,13 +131,15 @@ await_end(const Job *job, const char *number, TimestampTz deadline)
 	MemoryContext scratch =
 		AllocSetContextCreate(CurrentMemoryContext, "rivet wait", ALLOCSET_SMALL_SIZES);
 	MemoryContext caller = MemoryContextSwitchTo(scratch);
+	TimestampTz told_at = 0;
 
 	for (;; MemoryContextReset(scratch))
 	{
 		pid_t worker = worker_of_job(job->name);
 		RunRecord *run = find_run(job, NULL, number);
 		TimestampTz now = GetCurrentTimestamp();
-		TimestampTz until = Min(deadline, TimestampTzPlusMilliseconds(now, RECHECK_MS));
+		long sleep_ms = worker != 0 ? watch_tell_progress(job->name, &told_at, RECHECK_MS) : 0;
+		TimestampTz until = Min(deadline, TimestampTzPlusMilliseconds(now, sleep_ms));
 
 		if (run == NULL)
 			report_no_run(job, NULL);

@@ -22,6 +22,7 @@
 #include "job/locks.h"
 #include "job/transaction.h"
 #include "job/worker.h"
+#include "base/wait.h"
 
 #define STOP_POLL_MS 5
 #define QUEUE_BYTES 16384
@@ -189,13 +190,19 @@ worker_pin_settings(void)
 	lock_wait_limit();
 }
 
+static void
+sleep_for(WaitReason reason, long milliseconds)
+{
+	WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH, milliseconds,
+			  wait_event(reason));
+	ResetLatch(MyLatch);
+	CHECK_FOR_INTERRUPTS();
+}
+
 void
 worker_sleep(long milliseconds)
 {
-	WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH, milliseconds,
-			  PG_WAIT_EXTENSION);
-	ResetLatch(MyLatch);
-	CHECK_FOR_INTERRUPTS();
+	sleep_for(WAIT_FOR_WORKER, milliseconds);
 }
 
 void
@@ -203,7 +210,7 @@ worker_idle(long milliseconds)
 {
 	MemoryContext caller = CurrentMemoryContext;
 
-	worker_sleep(milliseconds);
+	sleep_for(WAIT_FOR_WORK, milliseconds);
 	if (catchupInterruptPending)
 		ProcessCatchupInterrupt();
 	if (ConfigReloadPending)

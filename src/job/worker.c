@@ -32,6 +32,7 @@
 #include "job/runner.h"
 #include "job/transaction.h"
 #include "job/worker.h"
+#include "job/progress.h"
 
 /* How often a continuous run brings its row in rivet.runs up to date. */
 #define PROGRESS_MS 1000
@@ -60,7 +61,8 @@ record_end(const char *status, const ErrorData *error)
 		return;
 	open_run = 0;
 
-	/* While exiting we cannot be interrupted, so we must not wait.  The next run marks the row. */
+	/* While exiting we cannot be interrupted, so we must not wait.  The run then counts as crashed.
+	 */
 	transaction_begin();
 	if (!proc_exit_inprogress || history_is_writable())
 		history_end(shared->job, number, status, shared->duration, error);
@@ -147,7 +149,10 @@ begin_run(void)
 		shared->skipped = pause_of(job->name) != PAUSE_NONE;
 		if (shared->skipped)
 			proc_exit(0);
-		number = history_begin(job->name, shared->run_id);
+		{
+			number = history_begin(job->name, shared->run_id);
+			progress_publish(shared, number, started_at);
+		}
 	}
 	transaction_commit_locally();
 	open_run = number;
