@@ -344,6 +344,11 @@ definition_read_table(JobTable *table, Config *source, List *sinks)
 					  "Make at least one \"primary\".");
 }
 
+#define DEFAULT_DEAD_LETTERS 1000
+
+/* A run holds them in memory, and commits them as one jsonb value. */
+#define MAX_DEAD_LETTERS 50000
+
 static void
 read_options(Job *job, Config *config)
 {
@@ -351,9 +356,11 @@ read_options(Job *job, Config *config)
 
 	job->timeout = config_duration(config, "timeout", 0);
 	if (config_choice(config, "on_bad_row", bad_row_policies, 0) != 0)
-		reject_unsupported("\"on_bad_row\": \"dead_letter\"",
-						   "To store NULL for a column's bad values, give it \"invalid\": \"null\" "
-						   "in the sink's \"columns\".");
+		job->max_dead_letters =
+			(int) config_int(config, "max_dead_letters", DEFAULT_DEAD_LETTERS, 1, MAX_DEAD_LETTERS);
+	else if (config_int(config, "max_dead_letters", 0, 1, MAX_DEAD_LETTERS) != 0)
+		config_reject(config, "max_dead_letters", "The job keeps no dead letters.",
+					  "Add \"on_bad_row\": \"dead_letter\".");
 	if (config_int(config, "parallel", 1, 1, 1024) != 1)
 		reject_unsupported("\"options.parallel\" above 1", "Leave it out.");
 	job->every = every_read(config);

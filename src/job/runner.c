@@ -134,9 +134,11 @@ skip_if_idle(Pass *pass)
 	foreach(route, pass->routes)
 	{
 		Bookmark *bookmark = palloc(sizeof(Bookmark));
+		RouteState state = bookmark_load(lfirst(route));
 
-		*bookmark = bookmark_load(lfirst(route)).bookmark;
-		if (!pass->source->ops->skip(pass->source, bookmark))
+		*bookmark = state.bookmark;
+		if ((current_run.is_retry && state.has_letters) ||
+			!pass->source->ops->skip(pass->source, bookmark))
 			return false;
 		nexts = lappend(nexts, bookmark);
 	}
@@ -240,8 +242,9 @@ run_table(void *argument)
 	const SourceSpec *spec = table->source->spec;
 	ListCell *cell;
 
-	/* A feed has set its changes aside already. */
-	if (secondaries != NIL && spec->uris == NIL && spec->replication.type != REPLICATION_CDC)
+	/* A feed has set its changes aside already, and a retry reads other keys for each sink. */
+	if (secondaries != NIL && spec->uris == NIL && spec->replication.type != REPLICATION_CDC &&
+		!current_run.is_retry)
 		primaries.fill = spool_create(table->source);
 
 	foreach(cell, primaries.routes)

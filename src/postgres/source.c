@@ -85,6 +85,29 @@ read_rows(Source *base, ReadRequest *request)
 	}
 }
 
+/* A read by cursor keeps no snapshot, but any version since has a greater cursor. */
+static void
+look_up(Source *base, ReadRequest *request, List *keys)
+{
+	PostgresSource *source = (PostgresSource *) base;
+	Selection *selection = source->selection;
+	const RowSchema *schema = request->schema;
+	const char *cursor = base->spec->replication.column;
+	const char *condition = selection_among(schema, keys);
+	FullRead read = {request};
+
+	if (source->captured != NULL)
+		request->position = source->captured->end - 1;
+	else if (source->moment == NULL && cursor != NULL && request->appends)
+		condition = selection_and(condition,
+								  selection_bound(&schema->columns[row_find_column(schema, cursor)],
+												  "<=", request->next.value));
+	selection->bookmark = base->spec->replication.initial_value;
+	scan_execute(selection_sql(selection, selection_columns(selection), condition),
+				 source->moment != NULL ? source->moment->snapshot : GetTransactionSnapshot(),
+				 receive_row, &read);
+}
+
 static void
 finish(Source *base)
 {
@@ -181,6 +204,7 @@ inspect(Source *source)
 static const SourceOps postgres_source_ops = {
 	.describe = describe,
 	.read = read_rows,
+	.look_up = look_up,
 	.finish = finish,
 	.parse_name = parse_name,
 	.list_tables = list_tables,
