@@ -32,6 +32,11 @@ hypothesis.settings.load_profile("rivet")
 SHORT_NETWORK_SETTINGS = {"rivet.retry_delay": "5ms", "rivet.max_retries": 4, "rivet.network_timeout": "20s"}
 
 
+def give_up(reason):
+    """For a program that is missing: CI must have them all."""
+    (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(reason)
+
+
 def check_log(cluster):
     """Show the server's log beside a failure, and fail the test if the log tells of a crash."""
     log = cluster.take_log()
@@ -138,7 +143,6 @@ def cdc_db(cdc_cluster):
 def spanner_emulator_process(tmp_path_factory):
     program = find_spanner_emulator()
     if not program:
-        give_up = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
         give_up(f"Google's Spanner emulator is missing: install {PACKAGE}, or set SPANNER_EMULATOR")
     with run_spanner_emulator(program, tmp_path_factory.mktemp("spanner")) as emulator:
         yield emulator

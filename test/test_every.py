@@ -169,6 +169,41 @@ def test_a_continuous_job_makes_way_for_each_function(shop):
     assert shop.sql("TABLE pg_replication_slots") == []
 
 
+def test_a_continuous_job_can_be_paused_and_cancelled(shop):
+    shop.create_job("j", CDC, COPY, CONTINUOUS)
+    await_copy(shop)
+    assert "continuous" in shop.error("SELECT rivet_wait('j')").message
+    shop.sql("SELECT rivet_pause('j')")
+    assert (statuses(shop), workers(shop, "continuous run")) == (["cancelled"], [])
+
+    shop.sql("INSERT INTO t VALUES (2, 'b')")
+    shop.create_job("later", {"table": "t"}, {"table": "second"}, HOURLY)
+    await_copy(shop, "second")
+    assert (shop.run("j").status, statuses(shop)) == ("skipped", ["cancelled"])
+    shop.sql("SELECT rivet_resume('j')")
+    await_copy(shop)
+
+    assert shop.value("SELECT rivet_cancel('j')")
+    assert shop.notices[-1] == 'job "j" has "every", and will start again'
+    wait_until(lambda: statuses(shop) == ["cancelled", "cancelled", "running"])
+
+
+def test_a_copy_of_an_interval_job_waits_to_be_resumed(shop, preloaded):
+    shop.create_job("j", {"table": "t"}, COPY, {"every": "1s"})
+    await_copy(shop)
+    shop.sql("SELECT rivet_pause('j')")
+    shop.sql(f"CREATE DATABASE staging TEMPLATE {shop.name}")
+    with preloaded.connect("staging") as staging:
+        before = statuses(staging)
+        staging.sql("INSERT INTO t VALUES (2, 'b')")
+        staging.create_job("later", {"table": "t"}, {"table": "second"}, HOURLY)
+        await_copy(staging, "second")
+        assert statuses(staging) == before
+        staging.sql("SELECT rivet_resume('j')")
+        await_copy(staging)
+    preloaded.drop_database("staging")
+
+
 def test_jobs_go_on_after_a_restart_and_a_promotion(shop, preloaded):
     shop.create_job("j", CDC, COPY, CONTINUOUS)
     shop.create_job("hourly", {"table": "t"}, {"table": "second"}, HOURLY)

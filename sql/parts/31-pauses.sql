@@ -14,7 +14,7 @@ COMMENT ON COLUMN rivet.homes.system_identifier IS 'the cluster, as in pg_contro
 COMMENT ON COLUMN rivet.homes.database IS 'the database''s OID';
 COMMENT ON COLUMN rivet.homes.paused_at IS 'when rivet_pause was called, until rivet_resume is';
 ALTER TABLE rivet.homes ENABLE ROW LEVEL SECURITY;
-CREATE POLICY own_jobs ON rivet.homes FOR SELECT USING (job IN (SELECT job FROM rivet.jobs));
+CREATE POLICY own_jobs ON rivet.homes FOR SELECT USING (job IN (SELECT job FROM rivet.definitions));
 
 CREATE VIEW rivet.pauses WITH (security_barrier) AS
   SELECT j.job, h.job IS NULL AS restored, h.paused_at

@@ -46,9 +46,9 @@ COMMENT ON COLUMN rivet.intent_letters.changes IS 'the letters to remove, and th
 ALTER TABLE rivet.dead_letters ENABLE ROW LEVEL SECURITY;
 ALTER TABLE rivet.intent_letters ENABLE ROW LEVEL SECURITY;
 CREATE POLICY own_jobs ON rivet.dead_letters FOR SELECT
-  USING (job IN (SELECT job FROM rivet.jobs WHERE pg_catalog.pg_has_role(owner::oid, 'USAGE')));
+  USING (pg_catalog.pg_has_role(rivet.owner_of(job)::oid, 'USAGE'));
 CREATE POLICY own_jobs ON rivet.intent_letters FOR SELECT
-  USING (job IN (SELECT job FROM rivet.jobs WHERE pg_catalog.pg_has_role(owner::oid, 'USAGE')));
+  USING (pg_catalog.pg_has_role(rivet.owner_of(job)::oid, 'USAGE'));
 
 SELECT pg_catalog.pg_extension_config_dump('rivet.dead_letters', '');
 SELECT pg_catalog.pg_extension_config_dump('rivet.intent_letters', '');
