@@ -216,6 +216,7 @@ def test_bad_mappings_are_refused(db, google_auth, federation, from_file):
         (impersonated(service_account_impersonation_url="http://iam.invalid/"), "plaintext"),
         (impersonated(service_account_impersonation_url=url.replace("generateAccessToken", "signJwt")), "end in"),
         (impersonated(service_account_impersonation_url=url.replace("@", "/@")), "end in"),
+        (inline(from_file | {"service_account_impersonation_url": [url]}), '_url" is missing'),
         (impersonated(delegates=[7]), '"delegates"'),
         (impersonated(service_account_impersonation={"token_lifetime_seconds": 599}), "600 to 43200"),
         (inline(from_file) | {"impersonate_service_account": f"{TARGET},"}, "email address"),

@@ -61,9 +61,7 @@ refuse_other_sources(const json_t *source, const char *origin)
 
 	for (size_t i = 0; i < lengthof(refused); i++)
 	{
-		const json_t *value = json_object_get(source, refused[i].field);
-
-		if (value != NULL && !json_is_null(value))
+		if (net_json_member(source, refused[i].field) != NULL)
 			google_file_refuse_with_hint(origin, refused[i].detail, SOURCE_HINT);
 	}
 }
@@ -75,13 +73,13 @@ refuse_other_sources(const json_t *source, const char *origin)
 static void
 parse_url_source(GoogleFederation *federation, const json_t *source, const char *origin)
 {
-	json_t *headers = json_object_get(source, "headers");
+	json_t *headers = net_json_member(source, "headers");
 	bool secret_headers = false;
 	const char *name;
 	json_t *value;
 
 	federation->url = parse_url(source, "url", origin);
-	if (headers != NULL && !json_is_null(headers) && !json_is_object(headers))
+	if (headers != NULL && !json_is_object(headers))
 		google_file_refuse(origin, "The field \"headers\" is not an object.");
 	json_object_foreach(headers, name, value)
 	{

@@ -75,7 +75,7 @@ parse_url(GoogleImpersonation *impersonation, const char *url, const char *origi
 static void
 parse_delegates(GoogleImpersonation *impersonation, const json_t *delegates, const char *origin)
 {
-	bool valid = delegates == NULL || json_is_null(delegates) || json_is_array(delegates);
+	bool valid = delegates == NULL || json_is_array(delegates);
 
 	for (size_t i = 0; valid && i < json_array_size(delegates); i++)
 	{
@@ -95,12 +95,12 @@ GoogleImpersonation *
 google_impersonation_of_file(const json_t *file, const char *origin)
 {
 	GoogleImpersonation *impersonation = create();
-	const json_t *lifetime = json_object_get(json_object_get(file, "service_account_impersonation"),
+	const json_t *lifetime = net_json_member(json_object_get(file, "service_account_impersonation"),
 											 "token_lifetime_seconds");
 	json_int_t seconds = lifetime != NULL ? json_integer_value(lifetime) : OAUTH_MAX_LIFETIME;
 
 	parse_url(impersonation, google_file_field(file, GOOGLE_IMPERSONATION_URL, origin), origin);
-	parse_delegates(impersonation, json_object_get(file, "delegates"), origin);
+	parse_delegates(impersonation, net_json_member(file, "delegates"), origin);
 	if (seconds < SHORTEST_LIFETIME || seconds > LONGEST_LIFETIME)
 		google_file_refuse(origin, psprintf("The field \"token_lifetime_seconds\" is not a number "
 											"from %d to %d.",

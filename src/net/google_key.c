@@ -76,7 +76,7 @@ key_of_file(const json_t *file, const char *origin)
 	else if (strcmp(type, "external_account") == 0)
 	{
 		key->federation = google_federation_parse(file, origin);
-		impersonates = net_json_string(file, GOOGLE_IMPERSONATION_URL) != NULL;
+		impersonates = net_json_member(file, GOOGLE_IMPERSONATION_URL) != NULL;
 	}
 	else if (strcmp(type, "impersonated_service_account") == 0)
 	{

@@ -61,6 +61,14 @@ net_json_string(const json_t *object, const char *key)
 	return json_string_value(json_object_get(object, key));
 }
 
+json_t *
+net_json_member(const json_t *object, const char *key)
+{
+	json_t *value = json_object_get(object, key);
+
+	return json_is_null(value) ? NULL : value;
+}
+
 char *
 net_json_dump(const json_t *value)
 {

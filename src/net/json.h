@@ -27,6 +27,9 @@ extern json_t *net_json_reply(const char *service, const HttpReply *reply);
 /* An object's member if it is a string, else NULL. It is UTF-8, and untrusted: see remote.h. */
 extern const char *net_json_string(const json_t *object, const char *key);
 
+/* An object's member, or NULL if it is absent or null. */
+extern json_t *net_json_member(const json_t *object, const char *key);
+
 /* Compact UTF-8 text, in the current memory context. */
 extern char *net_json_dump(const json_t *value);
 
