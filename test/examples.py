@@ -16,6 +16,18 @@ INSERT INTO public.orders SELECT i, 600 * i, 'paid' FROM generate_series(1, 3) i
 SPANNER_ORDERS = """CREATE TABLE Orders (id INT64 NOT NULL, total NUMERIC, status STRING(MAX), ShippedAt TIMESTAMP,
                      created_at TIMESTAMP, updated_at TIMESTAMP) PRIMARY KEY (id)"""
 ORDER = {"total": "19.90", "status": "paid", "created_at": "2026-01-02T00:00:00Z", "updated_at": "2026-01-02T00:00:00Z"}
+SHOP = """
+CREATE SCHEMA shop;
+CREATE TABLE shop.orders (id int PRIMARY KEY); INSERT INTO shop.orders VALUES (1);
+CREATE TABLE shop.users (id int PRIMARY KEY, country text, email text); INSERT INTO shop.users VALUES (1, 'NZ', '')
+"""
+INCREMENTAL = {"type": "incremental", "column": "updated_at"}
+WAREHOUSE = {"server": "warehouse", "dataset_id": "shop"}
+JOBS = {
+    "orders_in": ({"server": "shop", "table": "Orders", "replication": INCREMENTAL}, {"table": "pulled_orders"}),
+    "orders_out": ({"table": "orders", "replication": INCREMENTAL}, WAREHOUSE | {"table_id": "orders"}),
+    "shop_out": ({"tables": ["shop.*"], "replication": {"type": "incremental"}}, WAREHOUSE | {"table_id": "{table}"}),
+}
 SERVERS = {"shop": "rivet_spanner", "warehouse": "rivet_bigquery", "lake": "rivet_zerobus"}
 
 # An example's options are validated as written, and then replaced within the same statement, so that no run sees them.
@@ -50,8 +62,8 @@ CREATE EVENT TRIGGER redirect ON ddl_command_end
 class World:
     """Runs one page's blocks in psql, in order, and then each job that a block has defined but not run.
 
-    A page finds what it does not create itself: the extension, the servers "shop", "warehouse" and "lake", and a table
-    of orders here or in Spanner. Absolute paths in its strings lead into a temporary directory.
+    A page finds what it does not create itself: the extension, the SERVERS, a table of orders here and in Spanner, and
+    those of the JOBS that it names. Absolute paths in its strings lead into a temporary directory.
     """
 
     def __init__(self, db, blocks, fixture, bigquery, zerobus):
@@ -82,6 +94,11 @@ class World:
         if not re.search(r'sink +=> \'\{"table": "(public\.)?orders"', page):
             self.db.sql(ORDERS)
         self.write_file("/etc/rivet/shop.json", json.dumps(self.bigquery.auth.service_account_key()))
+        if "shop.*" in page or "'shop_out'" in page:
+            self.db.sql(SHOP)
+        for name, definition in JOBS.items():
+            if f"'{name}'" in page and f"rivet_create_job('{name}'" not in page:
+                self.job(name, *definition)
 
     # For a page's set-up
 
@@ -97,10 +114,6 @@ class World:
         """Have `step(block)` take the place of psql for the one block with this text, as for another system's SQL."""
         (block,) = [block for block in self._blocks if containing in block]
         self._steps[block] = step
-
-    def before(self, containing, prepare):
-        """Call `prepare()` just before the one block with this text."""
-        self.instead(containing, lambda block: (prepare(), self.psql(block)))
 
     def job(self, name, source, sink, options=None):
         """Define and run a job that the page takes for granted."""

@@ -11,26 +11,17 @@ import pytest
 from cloud.auth import GoogleAuth, MetadataServer
 from cloud.bigquery import BigQuery
 from conftest import SHORT_NETWORK_SETTINGS, check_log
-from examples import World
+from examples import INCREMENTAL, World
 from harness import Cluster
 from harness.manual import PAGES, find_sql, sql_blocks
 from harness.parquet_dataset import CURRENT_STATE, Dataset
 from harness.process import DEAD_ENDPOINT
 
 SET_UPS = {}
-INCREMENTAL = {"type": "incremental", "column": "updated_at"}
-SHOP = """CREATE SCHEMA shop;
-CREATE TABLE shop.orders (id int PRIMARY KEY); INSERT INTO shop.orders VALUES (1);
-CREATE TABLE shop.users (id int PRIMARY KEY, country text, email text); INSERT INTO shop.users VALUES (1, 'NZ', '')"""
 
 
 def set_up(page):
     return lambda function: SET_UPS.setdefault(page, function)
-
-
-@set_up("README.md")
-def readme(world):
-    world.db.sql(SHOP)
 
 
 @set_up("docs/bigquery-files.md")
@@ -98,14 +89,6 @@ def spanner_source(world):
         )
 
     world.instead("@bookmark", as_query)
-
-
-@set_up("docs/tables.md")
-def tables(world):
-    world.db.sql(SHOP)
-    world.job(
-        "orders_in", {"server": "shop", "tables": ["Orders"], "replication": INCREMENTAL}, {"table": "in_{table}"}
-    )
 
 
 @set_up("docs/zerobus-tables.md")
