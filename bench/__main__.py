@@ -7,7 +7,7 @@ from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path as FilePath
 
-from bench import idle, latency, pacing, report, status
+from bench import idle, latency, letters, pacing, report, status
 from bench.meter import Cost, Meter
 from bench.paths import PATHS
 from bench.paths.base import Path
@@ -26,7 +26,7 @@ SETTINGS = {
     "max_parallel_workers_per_gather": 0,
 }
 # These print tables of their own. The last restarts the server.
-TABLES = {module.NAME: module.table for module in (idle, status, latency)}
+TABLES = {module.NAME: module.table for module in (letters, idle, status, latency)}
 DEFAULT_PATHS = ["pull", "insert_all", "parquet", "write", "zerobus", "capture", *TABLES]
 # Quick statements are repeated within a sample, so that the 10 ms ticks of exited processes' CPU time do not matter.
 SAMPLE_CPU_SECONDS = 0.4
