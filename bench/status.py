@@ -27,7 +27,9 @@ HEADINGS = [
 def measure(name: str, long: Database, short: Database) -> list[str]:
     long.sql("VACUUM ANALYZE")
     turns = [(explain_status(long), explain_status(short)) for _ in range(TURNS)]
-    times = [median(plan["Planning Time"] + plan["Execution Time"] for plan in side) for side in zip(*turns, strict=True)]
+    times = [
+        median(plan["Planning Time"] + plan["Execution Time"] for plan in side) for side in zip(*turns, strict=True)
+    ]
     buffers = [plan["Plan"]["Shared Hit Blocks"] + plan["Plan"]["Shared Read Blocks"] for plan in turns[-1]]
     read = rows_read_from("history", turns[-1][0]["Plan"])
     figures = [f"{figure:,.0f}" for figure in (read, buffers[0], times[0], buffers[1], times[1])]

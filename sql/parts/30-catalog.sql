@@ -20,17 +20,6 @@ CREATE FUNCTION rivet.owner_of(job text) RETURNS regrole
   STABLE STRICT PARALLEL SAFE LANGUAGE c AS 'MODULE_PATHNAME', 'rivet_owner_of';
 COMMENT ON FUNCTION rivet.owner_of(text) IS 'a job''s owner, who owns its anchor in schema rivet_job';
 
-CREATE VIEW rivet.jobs WITH (security_invoker) AS
-  SELECT job, rivet.owner_of(job) AS owner, source, sink, options, search_path, created_at FROM rivet.definitions;
-COMMENT ON VIEW rivet.jobs IS 'a row per job';
-COMMENT ON COLUMN rivet.jobs.job IS 'the job''s name';
-COMMENT ON COLUMN rivet.jobs.owner IS 'the role that its runs connect as';
-COMMENT ON COLUMN rivet.jobs.source IS 'what it reads';
-COMMENT ON COLUMN rivet.jobs.sink IS 'where it writes';
-COMMENT ON COLUMN rivet.jobs.options IS 'how it runs';
-COMMENT ON COLUMN rivet.jobs.search_path IS 'the search_path at its definition, under which it runs';
-COMMENT ON COLUMN rivet.jobs.created_at IS 'when it was first defined';
-
 CREATE TABLE rivet.bookmarks (
   job          text        NOT NULL REFERENCES rivet.definitions ON DELETE CASCADE,
   source_table text        NOT NULL,

@@ -1,4 +1,4 @@
--- Pauses
+-- Pauses, and the view of jobs that shows them
 
 -- Left out of dumps, so a restored job has no row.  A copy made from a template has rows, but they
 -- name another database.
@@ -28,3 +28,17 @@ COMMENT ON VIEW rivet.pauses IS 'a row per paused job; rivet_resume lets it run 
 COMMENT ON COLUMN rivet.pauses.job IS 'the job''s name';
 COMMENT ON COLUMN rivet.pauses.restored IS 'it came from a dump, a template or an upgrade, and has not been resumed here';
 COMMENT ON COLUMN rivet.pauses.paused_at IS 'when rivet_pause was called; null for a restored job';
+
+CREATE VIEW rivet.jobs WITH (security_invoker) AS
+  SELECT job, rivet.owner_of(job) AS owner, source, sink, options, search_path, created_at,
+    EXISTS (SELECT FROM rivet.pauses p WHERE p.job = d.job) AS paused
+  FROM rivet.definitions d;
+COMMENT ON VIEW rivet.jobs IS 'a row per job';
+COMMENT ON COLUMN rivet.jobs.job IS 'the job''s name';
+COMMENT ON COLUMN rivet.jobs.owner IS 'the role that its runs connect as';
+COMMENT ON COLUMN rivet.jobs.source IS 'what it reads';
+COMMENT ON COLUMN rivet.jobs.sink IS 'where it writes';
+COMMENT ON COLUMN rivet.jobs.options IS 'how it runs';
+COMMENT ON COLUMN rivet.jobs.search_path IS 'the search_path at its definition, under which it runs';
+COMMENT ON COLUMN rivet.jobs.created_at IS 'when it was first defined';
+COMMENT ON COLUMN rivet.jobs.paused IS 'its runs are skipped; rivet.pauses says why';

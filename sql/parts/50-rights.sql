@@ -27,7 +27,8 @@ ALTER TABLE rivet.targets ENABLE ROW LEVEL SECURITY;
 ALTER TABLE rivet.intents ENABLE ROW LEVEL SECURITY;
 ALTER TABLE rivet.history ENABLE ROW LEVEL SECURITY;
 CREATE POLICY own_jobs ON rivet.definitions FOR SELECT USING (pg_catalog.pg_has_role(rivet.owner_of(job)::oid, 'USAGE'));
-CREATE POLICY own_jobs ON rivet.bookmarks FOR SELECT USING (job IN (SELECT job FROM rivet.jobs));
-CREATE POLICY own_jobs ON rivet.targets FOR SELECT USING (job IN (SELECT job FROM rivet.jobs));
-CREATE POLICY own_jobs ON rivet.intents FOR SELECT USING (job IN (SELECT job FROM rivet.jobs));
-CREATE POLICY own_jobs ON rivet.history FOR SELECT USING (job IN (SELECT job FROM rivet.jobs));
+-- None of these names a view, which pg_dump --enable-row-security would refuse to read.
+CREATE POLICY own_jobs ON rivet.bookmarks FOR SELECT USING (job IN (SELECT job FROM rivet.definitions));
+CREATE POLICY own_jobs ON rivet.targets FOR SELECT USING (job IN (SELECT job FROM rivet.definitions));
+CREATE POLICY own_jobs ON rivet.intents FOR SELECT USING (job IN (SELECT job FROM rivet.definitions));
+CREATE POLICY own_jobs ON rivet.history FOR SELECT USING (job IN (SELECT job FROM rivet.definitions));

@@ -83,7 +83,7 @@ every_list_jobs(void)
 		"    (SELECT * FROM rivet.runs r WHERE r.job = j.job ORDER BY number DESC LIMIT 1) last "
 		"   WHERE status = 'succeeded') "
 		"FROM rivet.jobs j WHERE strpos(lower(options::text), $1) > 0 "
-		"  AND job NOT IN (SELECT job FROM rivet.pauses) ORDER BY created_at, job",
+		"  AND NOT paused ORDER BY created_at, job",
 		"every");
 	List *jobs = NIL;
 	ListCell *cell;

@@ -30,7 +30,9 @@ def add_runs(db: Database, count: int, status: str, jobs: int | None = None) -> 
 
 
 def explain_status(db: Database, condition: str = "true") -> Any:
-    return db.value(f"EXPLAIN (ANALYZE, BUFFERS, TIMING OFF, FORMAT JSON) SELECT * FROM rivet.status WHERE {condition}")[0]
+    return db.value(
+        f"EXPLAIN (ANALYZE, BUFFERS, TIMING OFF, FORMAT JSON) SELECT * FROM rivet.status WHERE {condition}"
+    )[0]
 
 
 def rows_read_from(table: str, node: Any) -> float:
