@@ -105,8 +105,8 @@ def db(make_db):
     return make_db()
 
 
-def session_of_new_role(db, prefix):
-    role = db.create_role(prefix)
+def session_of_new_role(db, prefix, attributes="LOGIN"):
+    role = db.create_role(prefix, attributes)
     db.sql(f"GRANT CREATE ON SCHEMA public TO {role}")
     return db.connect(role)
 
@@ -120,6 +120,11 @@ def alice(db):
 @pytest.fixture
 def bob(db):
     return session_of_new_role(db, "bob")
+
+
+@pytest.fixture
+def monitor(db):
+    return session_of_new_role(db, "monitor", "LOGIN IN ROLE pg_monitor")
 
 
 @pytest.fixture(scope="session")

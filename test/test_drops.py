@@ -90,6 +90,11 @@ def test_a_job_follows_its_renamed_server(db, start, google_auth, certificates):
     db.sql("DROP SERVER s")
 
 
+def test_a_new_server_cannot_take_over_by_its_letter_case(db, servers):
+    db.create_job("pull", {"server": "Shop", "table": "T"}, {"table": "copy"})
+    assert db.value("SELECT source->>'server' FROM rivet.jobs WHERE job = 'pull'") == "shop"
+
+
 def test_a_rename_rewrites_only_its_server_and_only_for_its_owner(db, alice, servers):
     assert alice.error("ALTER SERVER a RENAME TO c").sqlstate == "42501"
     assert db.error("ALTER SERVER a RENAME TO b").sqlstate == "42710"
@@ -183,6 +188,7 @@ def test_other_drops_and_refused_ones_leave_a_run_alone(db, alice, servers):
     run = start_sleeping(db)
     pid = worker_pid(db)
     db.sql(f"CREATE SCHEMA s; DROP SCHEMA s CASCADE; DROP OWNED BY {alice.user}; DROP SERVER a CASCADE")
+    assert db.error("DROP OWNED BY CURRENT_USER").sqlstate == "2BP01"
     assert db.error("SET lock_timeout = '50ms'; DROP EXTENSION rivet").sqlstate in ("2BP01", "55P03")
     assert (worker_pid(db), run.done()) == (pid, False)
 

@@ -32,9 +32,9 @@
 /* A place where a definition names a server. */
 typedef struct ServerUse
 {
-	Oid server;
-	const char *column;
-	const char *path; /* for jsonb_set() */
+	const ForeignServer *server;
+	const char **json; /* the job's source or sink */
+	const char *path;  /* for jsonb_set() */
 } ServerUse;
 
 PG_FUNCTION_INFO_V1(rivet_owner_of);
@@ -85,13 +85,13 @@ anchor_create(const Job *job)
 }
 
 static List *
-add_uses(List *uses, const char *column, const char *json)
+add_uses(List *uses, const char *part, const char **json)
 {
-	JsonbValue *value = config_parse_value(json);
+	JsonbValue *value = config_parse_value(*json);
 	ListCell *side;
 	ListCell *key;
 
-	foreach(side, config_open_list(value, column))
+	foreach(side, config_open_list(value, part))
 	{
 		foreach(key, config_keys(lfirst(side)))
 		{
@@ -104,7 +104,7 @@ add_uses(List *uses, const char *column, const char *json)
 			if (server == NULL)
 				continue;
 			use = palloc(sizeof(ServerUse));
-			*use = (ServerUse){server->serverid, column};
+			*use = (ServerUse){server, json};
 			use->path = config_is_list(value)
 							? psprintf("{%d,%s}", foreach_current_index(side), (char *) lfirst(key))
 							: psprintf("{%s}", (char *) lfirst(key));
@@ -115,9 +115,9 @@ add_uses(List *uses, const char *column, const char *json)
 }
 
 static List *
-server_uses(const Job *job)
+server_uses(Job *job)
 {
-	return add_uses(add_uses(NIL, "source", job->source), "sink", job->sink);
+	return add_uses(add_uses(NIL, "source", &job->source), "sink", &job->sink);
 }
 
 void
@@ -130,9 +130,10 @@ anchor_link_servers(const Job *job)
 		return;
 	deleteDependencyRecordsForClass(anchor.classId, anchor.objectId, ForeignServerRelationId,
 									DEPENDENCY_NORMAL);
-	foreach(cell, server_uses(job))
+	foreach(cell, server_uses(unconstify(Job *, job)))
 	{
-		ObjectAddress server = {ForeignServerRelationId, ((ServerUse *) lfirst(cell))->server};
+		ObjectAddress server = {ForeignServerRelationId,
+								((ServerUse *) lfirst(cell))->server->serverid};
 
 		/* Recording a dependency takes no lock, and DROP SERVER sees only committed ones. */
 		LockDatabaseObject(server.classId, server.objectId, 0, AccessShareLock);
@@ -172,20 +173,33 @@ anchor_jobs_of_server(Oid server)
 		catalog_int(server)));
 }
 
+static void
+write_name(const ServerUse *use, const char *name)
+{
+	*use->json = catalog_first(catalog_query(
+		"SELECT jsonb_set($1::jsonb, $2::text[], to_jsonb($3))", *use->json, use->path, name))[0];
+}
+
 void
-anchor_rename_server(const Job *job, Oid server, const char *name)
+anchor_spell_servers(Job *job)
+{
+	ListCell *cell;
+
+	foreach(cell, server_uses(job))
+		write_name(lfirst(cell), ((ServerUse *) lfirst(cell))->server->servername);
+}
+
+void
+anchor_rename_server(Job *job, Oid server, const char *name)
 {
 	ListCell *cell;
 
 	foreach(cell, server_uses(job))
 	{
-		const ServerUse *use = lfirst(cell);
-
-		if (use->server == server)
-			catalog_query(psprintf("UPDATE rivet.definitions "
-								   "SET %s = jsonb_set(%s, $2::text[], to_jsonb($3)) "
-								   "WHERE job = $1",
-								   use->column, use->column),
-						  job->name, use->path, name);
+		if (((ServerUse *) lfirst(cell))->server->serverid == server)
+			write_name(lfirst(cell), name);
 	}
+	catalog_query(
+		"UPDATE rivet.definitions SET source = $2::jsonb, sink = $3::jsonb WHERE job = $1",
+		job->name, job->source, job->sink);
 }

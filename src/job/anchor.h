@@ -25,7 +25,10 @@ extern void anchor_link_restored(void);
 /* The names of the jobs that use the server. */
 extern List *anchor_jobs_of_server(Oid server);
 
+/* Names each server exactly, so that no new one that differs in case can take its place. */
+extern void anchor_spell_servers(Job *job);
+
 /* Writes `name` wherever the stored definition names the server. */
-extern void anchor_rename_server(const Job *job, Oid server, const char *name);
+extern void anchor_rename_server(Job *job, Oid server, const char *name);
 
 #endif

@@ -8,6 +8,7 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_authid.h"
 #include "catalog/pg_foreign_server.h"
 #include "commands/event_trigger.h"
 #include "foreign/foreign.h"
@@ -79,6 +80,7 @@ names(const DropStmt *drop, const char *name)
 	return list_member(drop->objects, makeString(pstrdup(name)));
 }
 
+/* PostgreSQL refuses the statement for the superuser that initdb made. */
 static bool
 may_drop_owned(const DropOwnedStmt *drop, Oid owner)
 {
@@ -87,27 +89,35 @@ may_drop_owned(const DropOwnedStmt *drop, Oid owner)
 	foreach(cell, drop->roles)
 	{
 		if (get_rolespec_oid(lfirst(cell), false) == owner)
-			return has_privs_of_role(GetUserId(), owner);
+			return owner != BOOTSTRAP_SUPERUSERID && has_privs_of_role(GetUserId(), owner);
 	}
 	return false;
 }
 
-/* Runs are not to be stopped for a statement that lacks the right, or the CASCADE that it needs. */
 static bool
-drops_extension(const Node *statement)
+owned_drops_extension(const DropOwnedStmt *drop)
 {
 	Extension rivet = find_extension();
-	const DropStmt *drop = (const DropStmt *) statement;
-	const DropOwnedStmt *owned = (const DropOwnedStmt *) statement;
 
-	if (IsA(statement, DropOwnedStmt))
-		return may_drop_owned(owned, rivet.owner) ||
-			   (owned->behavior == DROP_CASCADE && may_drop_owned(owned, rivet.schema_owner));
-	if (drop->removeType == OBJECT_SCHEMA)
-		return drop->behavior == DROP_CASCADE && names(drop, rivet.schema) &&
-			   has_privs_of_role(GetUserId(), rivet.schema_owner);
-	return drop->removeType == OBJECT_EXTENSION && names(drop, "rivet") &&
-		   has_privs_of_role(GetUserId(), rivet.owner) &&
+	return may_drop_owned(drop, rivet.owner) ||
+		   (drop->behavior == DROP_CASCADE && may_drop_owned(drop, rivet.schema_owner));
+}
+
+/* Runs are not to be stopped for a statement that lacks the right, or the CASCADE that it needs. */
+static bool
+drops_extension(const DropStmt *drop)
+{
+	Extension rivet;
+
+	if (drop->removeType == OBJECT_SCHEMA && drop->behavior == DROP_CASCADE)
+	{
+		rivet = find_extension();
+		return names(drop, rivet.schema) && has_privs_of_role(GetUserId(), rivet.schema_owner);
+	}
+	if (drop->removeType != OBJECT_EXTENSION || !names(drop, "rivet"))
+		return false;
+	rivet = find_extension();
+	return has_privs_of_role(GetUserId(), rivet.owner) &&
 		   (drop->behavior == DROP_CASCADE || !rivet.has_servers || list_length(drop->objects) > 1);
 }
 
@@ -167,34 +177,39 @@ Datum
 rivet_before_ddl(PG_FUNCTION_ARGS)
 {
 	const EventTriggerData *event = (EventTriggerData *) fcinfo->context;
+	const Node *statement;
 
 	if (!CALLED_AS_EVENT_TRIGGER(fcinfo))
 		elog(ERROR, "not fired as an event trigger");
+	statement = event->parsetree;
 	if (event->tag == CMDTAG_DROP_SERVER || event->tag == CMDTAG_DROP_OWNED)
 		anchor_link_restored();
-	if (event->tag == CMDTAG_DROP_OWNED)
-		seize_owned_jobs((DropOwnedStmt *) event->parsetree);
-	if (IsA(event->parsetree, RenameStmt))
-		follow_rename((RenameStmt *) event->parsetree);
-	else if (event->tag != CMDTAG_ALTER_SERVER && drops_extension(event->parsetree))
+
+	if (IsA(statement, RenameStmt))
+		follow_rename((const RenameStmt *) statement);
+	else if ((IsA(statement, DropStmt) && drops_extension((const DropStmt *) statement)) ||
+			 (IsA(statement, DropOwnedStmt) &&
+			  owned_drops_extension((const DropOwnedStmt *) statement)))
 		release_all_jobs();
+	else if (IsA(statement, DropOwnedStmt))
+		seize_owned_jobs((const DropOwnedStmt *) statement);
 	PG_RETURN_VOID();
 }
 
 Datum
 rivet_after_drop(PG_FUNCTION_ARGS)
 {
-	List *rows =
-		catalog_query("SELECT job FROM pg_event_trigger_dropped_objects() "
-					  "JOIN rivet.definitions ON job = address_names[2] COLLATE \"default\" "
-					  "WHERE classid = 'pg_proc'::regclass AND schema_name = $1",
-					  ANCHOR_SCHEMA);
+	List *rows = catalog_query("SELECT address_names[2] FROM pg_event_trigger_dropped_objects() "
+							   "WHERE object_type = 'function' AND schema_name = $1",
+							   ANCHOR_SCHEMA);
 	ListCell *cell;
 
 	foreach(cell, catalog_column(rows))
 	{
 		Job *job = job_load(lfirst(cell));
 
+		if (job == NULL)
+			continue;
 		release(job);
 		job_delete(job);
 	}

@@ -10,6 +10,7 @@
 #include "utils/builtins.h"
 
 #include "base/text.h"
+#include "job/anchor.h"
 #include "job/arguments.h"
 #include "job/bookmark.h"
 #include "job/caller.h"
@@ -77,6 +78,7 @@ rivet_create_job(PG_FUNCTION_ARGS)
 	Job *stored;
 
 	job_define(&job);
+	anchor_spell_servers(&job);
 	if (job_find(job.name) == NULL)
 	{
 		every_pause(&job);
