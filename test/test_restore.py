@@ -126,6 +126,17 @@ def test_jobs_come_back_whole_and_paused_and_then_go_on(cdc_db, copy_of, way):
         assert (cdc_db.run("cdc").rows_read, ids(cdc_db, "by_cdc")) == (1, [1, 2])
 
 
+def test_the_tables_can_be_restored_in_any_order(cdc_db, make_staging):
+    """As pg_restore --jobs may do."""
+    cdc_db.sql("CREATE TABLE t AS SELECT 1 AS id")
+    cdc_db.create_job("j", BY_CURSOR, {"table": "copy"})
+    cdc_db.run("j")
+    staging = make_staging()
+    for part in ("--exclude-table-data=rivet.definitions", "--table=rivet.definitions"):
+        load_script(staging, client(cdc_db, "pg_dump", part), "--set=ON_ERROR_STOP=1")
+    assert catalog(staging) == catalog(cdc_db)
+
+
 def test_a_table_that_took_the_targets_place_is_not_emptied_after_a_restore(cdc_db, copy_of):
     cdc_db.create_job("j", {"query": "SELECT 1 AS id"}, {"table": "copy"})
     cdc_db.run("j")

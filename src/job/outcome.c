@@ -2,7 +2,7 @@
  * outcome.c
  *		How a run ended, as rivet_run() and rivet_wait() return it.
  *
- * Any session may wait for a run, so it goes by rivet.runs and by who holds the job's lock.
+ * Any session may wait for a run, so it goes by the history and by who holds the job's lock.
  */
 #include "postgres.h"
 
@@ -76,7 +76,7 @@ find_run(const Job *job, const char *run_id, const char *number)
 		"SELECT number, run_id, status, rows_read, rows_written, bytes, "
 		"  coalesce(extract(epoch FROM duration) * 1000000, 0)::bigint, sqlstate, error, "
 		"  number = (SELECT max(number) FROM rivet.history WHERE job = $1) "
-		"FROM rivet.runs WHERE job = $1 AND (run_id = $2 OR $2 IS NULL) "
+		"FROM rivet.history WHERE job = $1 AND (run_id = $2 OR $2 IS NULL) "
 		"  AND (number = $3::bigint OR $3 IS NULL) ORDER BY number DESC LIMIT 1",
 		job->name, run_id, number));
 	RunRecord *run;
@@ -177,10 +177,8 @@ outcome_await(FunctionCallInfo fcinfo, const Job *job, const char *run_id, Times
 
 	run = await_end(job, run->number, deadline);
 	if (is_running(run))
-		ereport(
-			ERROR, errcode(ERRCODE_CRASH_SHUTDOWN),
-			errmsg("the run of job \"%s\" was cut off before it could record its end", job->name),
-			errhint("Run it again.  The server's log has the cause."));
+		ereport(ERROR, errcode(ERRCODE_CRASH_SHUTDOWN), errmsg(HISTORY_CRASH_MESSAGE),
+				errhint("Run it again.  The server's log has the cause."));
 	if (run->error != NULL)
 		history_raise(run->sqlstate, run->error);
 	return outcome_succeeded(fcinfo, run->run_id, &run->totals, run->duration);

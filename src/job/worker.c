@@ -149,10 +149,8 @@ begin_run(void)
 		shared->skipped = pause_of(job->name) != PAUSE_NONE;
 		if (shared->skipped)
 			proc_exit(0);
-		{
-			number = history_begin(job->name, shared->run_id);
-			progress_publish(shared, number, started_at);
-		}
+		number = history_begin(job->name, shared->run_id);
+		progress_publish(shared, number, started_at);
 	}
 	transaction_commit_locally();
 	open_run = number;
