@@ -12,7 +12,13 @@
 /* DuckDB reads a wider decimal as a double. */
 #define MAX_PRECISION 38
 
+/* The first few only follow from a source's type, and a job cannot ask for them. */
+#define NARROW_TYPES 3
+
 static const NamedType type_names[] = {
+	{"INT16", {LOGICAL_INT64, .narrow_bits = 16}},
+	{"INT32", {LOGICAL_INT64, .narrow_bits = 32}},
+	{"FLOAT32", {LOGICAL_FLOAT64, .narrow_bits = 32}},
 	{"STRING", {LOGICAL_STRING}},
 	{"BYTES", {LOGICAL_BYTES}},
 	{"BOOL", {LOGICAL_BOOL}},
@@ -37,7 +43,7 @@ type_name(const LogicalType *type)
 static LogicalType *
 parse_type(const char *text, const char *column)
 {
-	return type_names_parse(type_names, &files_types, text, column);
+	return type_names_parse(type_names + NARROW_TYPES, &files_types, text, column);
 }
 
 static const char *

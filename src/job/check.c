@@ -10,8 +10,8 @@
 #include "funcapi.h"
 #include "miscadmin.h"
 #include "nodes/value.h"
+#include "storage/proc.h"
 #include "utils/builtins.h"
-#include "utils/guc.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
@@ -269,7 +269,7 @@ check_job(Job *job, const char *unused)
 	finding_listen(send_finding);
 	transaction_pin_setting("rivet.max_retries", "0");
 	transaction_pin_setting("rivet.network_timeout", psprintf("%d", Min(net_timeout, PATIENCE_MS)));
-	transaction_pin_setting("lock_timeout", CppAsString2(PATIENCE_MS));
+	transaction_pin_setting("lock_timeout", psprintf("%d", LockTimeout > 0 ? Min(LockTimeout, PATIENCE_MS) : PATIENCE_MS));
 
 	transaction_begin();
 	finding_ok("settings", "A background worker has connected as the job's owner, %s.",

@@ -406,6 +406,10 @@ create_session(GrpcConnection *connection)
 		nghttp2_session_callbacks_set_on_frame_recv_callback(callbacks, on_frame);
 		nghttp2_session_callbacks_set_on_stream_close_callback(callbacks, on_stream_closed);
 		nghttp2_option_set_no_auto_window_update(option, 1);
+#if NGHTTP2_VERSION_NUM >= 0x013200
+		/* A server's error message may end in a space, which must not cost us its status. */
+		nghttp2_option_set_no_rfc9113_leading_and_trailing_ws_validation(option, 1);
+#endif
 		if (nghttp2_session_client_new2(&session, callbacks, connection, option) == 0)
 			connection->session = session;
 	}
