@@ -105,10 +105,15 @@ list_tables(void *unused)
 {
 	List *gone;
 
-	check.tables =
-		check.source_answers ? tables_current(check.job, &gone) : tables_known(check.job);
-	if (check.tables == NIL && check.source_answers)
+	check.tables = tables_current(check.job, &gone);
+	if (check.tables == NIL)
 		runner_warn_no_tables(check.job);
+}
+
+static void
+list_known_tables(void *unused)
+{
+	check.tables = tables_known(check.job);
 }
 
 static void
@@ -256,7 +261,8 @@ check_whole_job(void)
 	if (check.job->every != 0)
 		finding_try("settings", check_launcher, NULL, "The launcher can start the job.");
 	finding_try("credentials", reach_source, NULL, NULL);
-	finding_try("source", list_tables, NULL, NULL);
+	if (!check.source_answers || !finding_try("source", list_tables, NULL, NULL))
+		finding_try("source", list_known_tables, NULL, NULL);
 	if (job_is_cdc(check.job) && check.source_answers)
 		finding_try("settings", check_feed, NULL, NULL);
 	finding_try("schedule", check_quota, NULL, NULL);
@@ -269,7 +275,9 @@ check_job(Job *job, const char *unused)
 	finding_listen(send_finding);
 	transaction_pin_setting("rivet.max_retries", "0");
 	transaction_pin_setting("rivet.network_timeout", psprintf("%d", Min(net_timeout, PATIENCE_MS)));
-	transaction_pin_setting("lock_timeout", psprintf("%d", LockTimeout > 0 ? Min(LockTimeout, PATIENCE_MS) : PATIENCE_MS));
+	transaction_pin_setting(
+		"lock_timeout",
+		psprintf("%d", LockTimeout > 0 ? Min(LockTimeout, PATIENCE_MS) : PATIENCE_MS));
 
 	transaction_begin();
 	finding_ok("settings", "A background worker has connected as the job's owner, %s.",
