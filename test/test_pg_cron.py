@@ -12,6 +12,11 @@ IN_WORKERS = {"cron.use_background_workers": "on"}
 SETUPS = [WITH_LAUNCHER, IN_WORKERS, WITH_LAUNCHER | IN_WORKERS | {"cron.max_running_jobs": 2}]
 
 
+def require_pg_cron():
+    if not (pg_config("sharedir") / "extension/pg_cron.control").exists():
+        give_up("pg_cron is missing: run dev/install-packages")
+
+
 def schedule_jobs(cluster):
     db = cluster.connect()
     db.sql("CREATE EXTENSION rivet; CREATE EXTENSION pg_cron; CREATE TABLE t AS SELECT generate_series(1, 100) id")
@@ -35,8 +40,7 @@ def first_runs(db):
 
 def test_forty_jobs_due_in_the_same_minute_finish_and_a_failure_shows(make_cluster):
     """One test for all setups, so that they wait for the next minute together."""
-    if not (pg_config("sharedir") / "extension/pg_cron.control").exists():
-        give_up("pg_cron is missing: run dev/install-packages")
+    require_pg_cron()
 
     for db in [schedule_jobs(make_cluster(SETTINGS | setup)) for setup in SETUPS]:
         runs = wait_until(lambda db=db: first_runs(db), timeout=180, what="pg_cron to run each job")

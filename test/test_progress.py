@@ -36,6 +36,7 @@ def test_counts_are_exact_while_a_run_waits_for_a_lock(db):
         rf"""job "j's": copying b \(table 2 of 2\), 257 rows at \d+/s, 25%, about \d+ s left, """
         rf"waiting for a lock of process {keeper.pid}",
     )
+    await_notice(db.in_background("SELECT * FROM rivet_wait('j''s')"), """job "j's": copying b .*""")
 
     # Three quarters are left, so the time left grows three times as fast as the time taken.
     wait_until(lambda: db.value("SELECT time_left FROM rivet.progress") >= timedelta(seconds=1))

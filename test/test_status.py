@@ -11,6 +11,8 @@ from harness import wait_until
 from harness.history import add_runs, create_jobs_with_a_run, explain_status, rows_read_from
 from test_bigquery_load_faults import JOB, set_up
 from test_every import CDC, CONTINUOUS, COPY, HOURLY, PRELOAD, await_copy, with_table
+from test_pg_cron import SETTINGS as CRON_SETTINGS
+from test_pg_cron import require_pg_cron
 from test_runs import close_gate, start_gated_run, waiting_workers
 
 SECRET = "s3cret"
@@ -81,6 +83,16 @@ def test_failing_secondary_sink_shows_until_it_catches_up(db):
     db.sql("ALTER TABLE spare DROP CONSTRAINT never")
     db.run("j")
     assert lines(db) == [("t", "ok", 2, None)]
+
+
+def test_dead_letters_are_counted_and_the_remedy_sends_them(db):
+    with_table(db).sql("CREATE TABLE copy (id int PRIMARY KEY, v text CONSTRAINT never CHECK (false))")
+    db.create_job("j", {"table": "t"}, COPY | {"mode": "upsert"}, {"on_bad_row": "dead_letter"})
+    db.run("j")
+    assert (line(db).state, line(db).dead_letters) == ("dead letters", 1)
+    db.sql("ALTER TABLE copy DROP CONSTRAINT never")
+    db.sql(line(db).remedy.split("then: ")[1])
+    assert (line(db).state, line(db).dead_letters) == ("ok", 0)
 
 
 def test_open_intent_is_in_doubt(db, bigquery):
@@ -182,6 +194,19 @@ def test_next_run_lag_and_retained_wal_of_launched_jobs(make_cluster):
     before = line(db, "live").retained_wal
     db.sql("SELECT pg_logical_emit_message(false, 'filler', repeat('x', 1000000))")
     assert 1_000_000 < line(db, "live").retained_wal - before < 2_000_000
+
+
+def test_schedules_of_pg_cron_show(make_cluster):
+    require_pg_cron()
+    db = with_table(make_cluster(CRON_SETTINGS).connect())
+    db.sql("CREATE EXTENSION rivet; CREATE EXTENSION pg_cron")
+    db.create_job("j's", {"table": "t"}, COPY)
+    commands = ["select * from RIVET_RUN( name => 'j''s')", "SELECT rivet_start('j''s')", "SELECT rivet_run('j')"]
+    for minute, command in enumerate([*commands, commands[0]]):
+        db.sql("SELECT cron.schedule(%s, %s)", [f"{minute} 0 30 2 *", command])
+    db.sql("SELECT cron.alter_job(4, active => false)")
+    assert line(db, "j's").schedule == "0 0 30 2 *, 1 0 30 2 *"
+    assert line(db.connect(db.create_role(attributes="LOGIN IN ROLE pg_monitor")), "j's").schedule is None
 
 
 def test_status_reads_one_run_for_each_line(db):

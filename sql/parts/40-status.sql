@@ -104,8 +104,8 @@ CREATE TABLE rivet.standings (
 COMMENT ON TABLE rivet.standings IS 'how each table of a job fared when it was last tried; read it through rivet.status';
 COMMENT ON COLUMN rivet.standings.job IS 'the job''s name';
 COMMENT ON COLUMN rivet.standings.source_table IS 'the table read, or (query)';
-COMMENT ON COLUMN rivet.standings.number IS 'the last run that tried it';
-COMMENT ON COLUMN rivet.standings.failed IS 'whether it failed then';
+COMMENT ON COLUMN rivet.standings.number IS 'the last run that listed it; NULL if that stopped before its turn';
+COMMENT ON COLUMN rivet.standings.failed IS 'whether it failed in that run';
 COMMENT ON COLUMN rivet.standings.sqlstate IS 'the error''s code';
 COMMENT ON COLUMN rivet.standings.error IS 'its error then, or else that of a secondary sink';
 COMMENT ON COLUMN rivet.standings.last_success IS 'when its rows last reached the primary sinks';
@@ -186,7 +186,7 @@ CREATE VIEW rivet.status WITH (security_barrier) AS
            split_part(substr(error, nullif(strpos(error, E'\nHINT:  '), 0) + 8), E'\nCONTEXT:  ', 1) AS hint
     FROM facts f
     LEFT JOIN rivet.live_runs() live ON live.job = f.job
-    LEFT JOIN rivet.pauses p ON p.job = f.job
+    LEFT JOIN LATERAL (SELECT * FROM rivet.pauses WHERE job = f.job LIMIT 1) p ON true
     LEFT JOIN rivet.timetable() due ON due.job = f.job
     LEFT JOIN rivet.cron_schedules() cron ON cron.job = f.job
     LEFT JOIN pg_replication_slots slot ON slot.slot_name::text COLLATE "default" = rivet.slot_name(f.job)

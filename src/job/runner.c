@@ -302,6 +302,7 @@ runner_list_tables(const Job *job)
 	tables = tables_current(job, &gone);
 	unfinished = gone != NIL ? bookmark_source_tables(job, false) : NIL;
 	transaction_commit();
+	standing_begin_round(tables);
 	foreach(cell, gone)
 	{
 		JobTable *table = lfirst(cell);
@@ -324,7 +325,6 @@ runner_run_tables(List *tables)
 	ErrorData *first_error = NULL;
 	ListCell *cell;
 
-	standing_begin_round(tables);
 	foreach(cell, tables)
 	{
 		JobTable *table = lfirst(cell);

@@ -120,7 +120,6 @@ standing_store(const char *job, int64 number)
 		"  failed = excluded.failed, sqlstate = excluded.sqlstate, error = excluded.error, "
 		"  last_success = coalesce(excluded.last_success, o.last_success), "
 		"  current_as_of = coalesce(excluded.current_as_of, o.current_as_of), "
-		"  rows_written = coalesce(excluded.rows_written, o.rows_written) "
-		"WHERE excluded.number IS NOT NULL",
+		"  rows_written = coalesce(excluded.rows_written, o.rows_written)",
 		job, catalog_int(number), psprintf("[%s]", json.data));
 }
