@@ -204,3 +204,13 @@ def test_an_ordinary_role_dumps_its_own_jobs(cdc_db, make_staging):
     staging = make_staging()
     load_script(staging, client(owner, "pg_dump", "--enable-row-security"), "--set=ON_ERROR_STOP=1")
     assert staging.sql("SELECT job, owner, paused FROM rivet.jobs") == [(owner.user, owner.user, True)]
+
+
+@pytest.mark.parametrize("statement", ["DROP SERVER shop CASCADE", "ALTER SERVER shop RENAME TO store"])
+def test_a_restored_job_depends_on_its_server(cdc_db, copy_of, statement):
+    cdc_db.create_server("shop", "rivet_spanner", {"project_id": "p", "instance": "i", "database": "d"})
+    cdc_db.create_job("j", {"server": "shop", "table": "T"}, {"table": "copy"})
+    staging = copy_of(cdc_db)
+    assert "rivet_job.j()" in staging.error("DROP SERVER shop").detail
+    staging.sql(statement)
+    assert staging.column("SELECT source->>'server' FROM rivet.jobs") == ([] if "DROP" in statement else ["store"])

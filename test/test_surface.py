@@ -57,7 +57,8 @@ def test_nothing_can_be_written_even_under_default_privileges(db, alice):
 def test_every_function_refuses_the_job_of_another(db, alice, bob, monitor):
     alice.create_job("j", {"query": "SELECT 1 AS id"}, {"table": "copy"})
     functions = db.sql(f"""
-        SELECT proname, proargnames[1] AS first, (proargtypes::regtype[]::text[])[1:pronargs - pronargdefaults - 1] AS rest
+        SELECT proname, proargnames[1] AS first,
+          (proargtypes::regtype[]::text[])[1:pronargs - pronargdefaults - 1] AS rest
         FROM {FUNCTIONS} WHERE pronamespace <> 'rivet'::regnamespace
     """)
     assert {function.proname for function in functions if function.first != "name"} == TAKE_NO_JOB
