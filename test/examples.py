@@ -61,6 +61,7 @@ CREATE EVENT TRIGGER redirect ON ddl_command_end
 
 class World:
     """Runs one page's blocks in psql, in order, and then each job that a block has defined but not run.
+    What it has scheduled with pg_cron runs at its end.
 
     A page finds what it does not create itself: the extension, the SERVERS, a table of orders here and in Spanner, and
     those of the JOBS that it names. Absolute paths in its strings lead into a temporary directory.
@@ -134,6 +135,9 @@ class World:
         for block in self._blocks:
             print(block)
             print(self._steps.get(block, self.psql)(block))
+        if self.db.value("SELECT to_regclass('cron.job')"):
+            for command in self.db.column("SELECT command FROM cron.job"):
+                self.db.sql(command)
 
     def _jobs(self):
         exists = self.db.value("SELECT to_regclass('rivet.jobs')")

@@ -110,21 +110,16 @@ def docs_cluster(installation, google_auth):
     """Its proxy is a closed port, so a host that `World` has failed to replace is not even looked up."""
     with MetadataServer(google_auth) as metadata:
         environment = {"GCE_METADATA_HOST": metadata.address, "https_proxy": DEAD_ENDPOINT, "http_proxy": DEAD_ENDPOINT}
-        with Cluster(
-            installation, SHORT_NETWORK_SETTINGS | {"shared_preload_libraries": "rivet"}, environment
-        ) as cluster:
+        settings = SHORT_NETWORK_SETTINGS | {"shared_preload_libraries": "rivet"}
+        with Cluster(installation, settings, environment) as cluster:
             cluster.allow_cdc()
             yield cluster
 
 
 @pytest.fixture
-def make_world(request, docs_cluster, start, google_auth, zerobus):
-    bigquery = start(BigQuery(google_auth, google_auth.tls, project="acme"))
-    bigquery.job_polls = zerobus.ack_delay = zerobus.workspace.pending_polls = 0
-    zerobus.sql("CREATE SCHEMA main.shop")
-
+def docs_db(docs_cluster):
     with docs_cluster.create_database() as db:
-        yield lambda blocks: World(db, blocks, request.getfixturevalue, bigquery, zerobus)
+        yield db
         if db.value("SELECT to_regclass('rivet.jobs')"):
             db.sql("SELECT rivet_pause(job), rivet_cancel(job), rivet_drop_job(job) FROM rivet.jobs")
     docs_cluster.drop_database(db.name)
@@ -132,6 +127,30 @@ def make_world(request, docs_cluster, start, google_auth, zerobus):
         for role in admin.column("SELECT oid::regrole::text FROM pg_roles WHERE rolname !~ '^(pg_|postgres$)'"):
             admin.sql(f"DROP ROLE {role}")
     check_log(docs_cluster)
+
+
+@pytest.fixture
+def cron_db(docs_cluster, make_cluster, pg_cron):
+    """pg_cron serves one database for as long as the server runs, so this has a server of its own."""
+    settings = docs_cluster.settings | pg_cron | {"shared_preload_libraries": "rivet, pg_cron"}
+    settings["cron.max_running_jobs"] = 0  # `World` runs the commands, and must not meet a run of pg_cron's.
+    with make_cluster(settings, docs_cluster.environment).connect() as db:
+        db.sql("CREATE EXTENSION rivet; CREATE EXTENSION pg_cron")
+        yield db
+
+
+@pytest.fixture
+def make_world(request, docs_cluster, spanner_emulator, start, google_auth, zerobus):
+    """It names the slow fixtures that it uses indirectly, so that their start does not count as the test's time."""
+    bigquery = start(BigQuery(google_auth, google_auth.tls, project="acme"))
+    bigquery.job_polls = zerobus.ack_delay = zerobus.workspace.pending_polls = 0
+    zerobus.sql("CREATE SCHEMA main.shop")
+
+    def make(blocks):
+        db = request.getfixturevalue("cron_db" if any("cron." in block for block in blocks) else "docs_db")
+        return World(db, blocks, request.getfixturevalue, bigquery, zerobus)
+
+    return make
 
 
 @pytest.mark.parametrize("page", sorted({page for page in PAGES if sql_blocks(page)} | set(SET_UPS)))
