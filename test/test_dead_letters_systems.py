@@ -34,6 +34,8 @@ def test_parquet_has_nothing_of_a_dead_row(db, partition_by):
 def test_bigquery_has_nothing_of_a_dead_row(db, bigquery, method, mode):
     bigquery.create_server(db, "bigquery")
     db.sql(TABLE)
+    if (method, mode) == ("load", "replace"):
+        db.sql("ALTER TABLE t ADD j jsonb DEFAULT '1'")  # So that the file is JSON.
     source = {"table": "t"} if mode == "replace" else incremental()
     db.create_job("j", source, insert_all(method=method, mode=mode), KEEP)
     assert (db.run("j").rows_written, keys(db), stored(bigquery, "b")) == (5, BAD, [f"b{i}" for i in GOOD])
@@ -63,11 +65,12 @@ def test_rows_that_zerobus_refuses(db, zerobus):
     zerobus_job.connect(db, zerobus, rows=500)
     refused = [1, 2, 250, 500]
     zerobus.refuse_row = lambda row: row["id"] in refused
+    db.sql("ALTER TABLE t ADD n numeric(5, 1); INSERT INTO t (id, n) VALUES (0, 'NaN')")
     db.create_job("j", incremental(), zerobus_job.sink(mode="changes", max_ack_retries=0), KEEP)
-    assert (db.run("j").rows_written, keys(db)) == (496, refused)
+    assert (db.run("j").rows_written, keys(db)) == (496, [0, *refused])
     assert zerobus_job.current(zerobus) == sorted(set(range(1, 501)) - set(refused))
     refused.clear()
-    assert (retry(db).rows_written, keys(db), zerobus_job.current(zerobus)) == (4, [], zerobus_job.upto(500))
+    assert (retry(db).rows_written, keys(db), zerobus_job.current(zerobus)) == (4, [0], zerobus_job.upto(500))
 
 
 @pytest.mark.parametrize("committed", [True, False])
@@ -144,3 +147,28 @@ def test_value_that_spanner_cannot_yield(db, spanner_emulator, source):
     db.create_job("j", source, sinks, KEEP, replace=True)
     assert (retry(db).rows_written, [letter.target for letter in letters(db)]) == (1, ["u"])
     assert db.sql("TABLE t ORDER BY id") == [(1, "a"), (2, None), (3, "d")]
+
+
+def test_key_that_spanner_cannot_yield(db, spanner_emulator):
+    shop = spanner_emulator.create_database("CREATE TABLE T (id STRING(9), n INT64) PRIMARY KEY (id)")
+    source = {"server": shop.create_server(db), "table": "T", "replication": {"type": "incremental", "column": "n"}}
+    shop.write("T", [{"id": "a\0", "n": 1}, {"id": "b\0", "n": 2}, {"id": "c", "n": 3}])
+    db.create_job("j", source, {"table": "t"}, KEEP)
+    db.run("j")
+    assert [letter.key for letter in letters(db)] == [{"id": "\\x6100"}, {"id": "\\x6200"}]
+    db.sql("ALTER TABLE t ALTER id TYPE bytea USING id::bytea")
+    assert (retry(db).rows_written, letters(db)) == (2, [])
+    assert db.column("SELECT id FROM t ORDER BY 1") == [b"a\0", b"b\0", b"c"]
+
+
+def test_version_sent_before_a_refusal_comes_supersedes_it(cdc_db, bigquery):
+    db = cdc_db
+    bigquery.create_server(db, "bigquery")
+    bigquery.fail_rows(lambda row: row["v"] == "bad", "invalid", times=ALWAYS)
+    db.sql("CREATE TABLE t (id int PRIMARY KEY, v text, n numeric(5, 1))")
+    db.create_job("j", {"table": "t", "replication": {"type": "cdc"}}, insert_all(mode="changes"), KEEP)
+    db.run("j")
+    db.sql("""INSERT INTO t SELECT generate_series(1, 4), 'bad'; UPDATE t SET v = 'good' WHERE id = 1;
+              DELETE FROM t WHERE id = 2; UPDATE t SET n = 'NaN' WHERE id = 3""")
+    assert db.run("j").rows_written == 2
+    assert [(letter.key["id"], letter.row_data["n"]) for letter in letters(db)] == [("3", "NaN"), ("4", None)]
