@@ -179,6 +179,7 @@ def test_a_copy_leaves_an_open_commit_to_the_original(cdc_db, copy_of, bigquery)
     for change, intents in {
         """SELECT rivet_create_job(job, source, sink, '{"timeout": "1h"}', true) FROM rivet.jobs""": 1,
         "SELECT rivet_pause('j'); SELECT rivet_drop_job('j')": 0,
+        "DROP SERVER bigquery CASCADE": 0,
         "SELECT rivet_set_bookmark('j', 1)": 0,
         f"SELECT rivet_reset('j'); {elsewhere}": 0,
     }.items():

@@ -50,7 +50,7 @@ run_unless_paused(const Job *job, WorkerTask task, const char *run_id, bool deta
 		return false;
 	every_announce(job);
 	if (every_of(job) == EVERY_CONTINUOUS)
-		every_pause(job);
+		every_hold_off(job);
 	*run = detach ? caller_start_run(job, run_id) : caller_run_worker(job, task, run_id);
 	if (run->skipped && !pause_announce_skip(job->name))
 		caller_report_uncommitted(job);
@@ -133,7 +133,7 @@ rivet_pause(PG_FUNCTION_ARGS)
 	Job *job = named_job(fcinfo);
 
 	PreventCommandIfReadOnly("rivet_pause()");
-	every_pause(job);
+	every_hold_off(job);
 	pause_impose(job);
 	if (worker_of_job(job->name) != 0)
 		ereport(NOTICE, errmsg("a run of job \"%s\" is under way, and goes on", job->name),

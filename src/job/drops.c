@@ -18,10 +18,10 @@
 #include "utils/builtins.h"
 
 #include "job/anchor.h"
-#include "job/bookmark.h"
 #include "job/catalog.h"
 #include "job/every.h"
 #include "job/locks.h"
+#include "job/pause.h"
 #include "job/systems.h"
 
 /* Where the extension stands in the catalogs. */
@@ -42,7 +42,7 @@ seize(const Job *job)
 {
 	pid_t worker;
 
-	every_pause(job);
+	every_hold_off(job);
 	worker = worker_of_job(job->name);
 	if (worker != 0)
 		worker_stop(worker);
@@ -53,7 +53,7 @@ static void
 release(const Job *job)
 {
 	seize(job);
-	if (intent_exists(job))
+	if (pause_has_own_intent(job))
 		ereport(ERROR, errcode(ERRCODE_OBJECT_IN_USE),
 				errmsg("job \"%s\" has a commit open in its target", job->name),
 				errdetail("Only the job's own credentials can finish it."),
@@ -167,7 +167,7 @@ follow_rename(const RenameStmt *rename)
 		Job *job = job_load(lfirst(cell));
 
 		/* A continuous run would go on looking for the old name. */
-		every_pause(job);
+		every_hold_off(job);
 		lock_job(job->name, false);
 		anchor_rename_server(job, server, rename->newname);
 	}

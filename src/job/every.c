@@ -175,7 +175,7 @@ every_announce(const Job *job)
 }
 
 void
-every_pause(const Job *job)
+every_hold_off(const Job *job)
 {
 	pid_t worker;
 

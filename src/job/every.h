@@ -37,6 +37,6 @@ extern void every_announce(const Job *job);
  * If the job has "every", stops the run that the launcher has started, and lets no other start
  * until this transaction ends.  The launcher then reads the job anew.
  */
-extern void every_pause(const Job *job);
+extern void every_hold_off(const Job *job);
 
 #endif

@@ -29,13 +29,6 @@ PG_FUNCTION_INFO_V1(rivet_reset);
 PG_FUNCTION_INFO_V1(rivet_discard_letters);
 PG_FUNCTION_INFO_V1(rivet_set_bookmark);
 
-/* A restored job's open commit is the original's, and only that may finish or discard it. */
-static bool
-must_settle(const Job *job)
-{
-	return intent_exists(job) && pause_of(job->name) != PAUSE_RESTORED;
-}
-
 /* The job, locked until the transaction ends, and with no commit of its own left open. */
 static Job *
 take_job(const char *name, const char *function, WorkerTask task)
@@ -43,13 +36,13 @@ take_job(const char *name, const char *function, WorkerTask task)
 	Job *job = job_require(name);
 
 	PreventCommandIfReadOnly(function);
-	every_pause(job);
-	if (must_settle(job))
+	every_hold_off(job);
+	if (pause_has_own_intent(job))
 		caller_run_worker(job, task, "");
 
 	lock_job(name, false);
 	job = job_require(name);
-	if (must_settle(job))
+	if (pause_has_own_intent(job))
 		ereport(ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
 				errmsg("a run of job \"%s\" has just left a commit open", name),
 				errhint("Try again."));
@@ -81,7 +74,7 @@ rivet_create_job(PG_FUNCTION_ARGS)
 	anchor_spell_servers(&job);
 	if (job_find(job.name) == NULL)
 	{
-		every_pause(&job);
+		every_hold_off(&job);
 		lock_job(job.name, false);
 	}
 	stored = job_find(job.name);
@@ -109,7 +102,6 @@ rivet_drop_job(PG_FUNCTION_ARGS)
 {
 	Job *job = take_job(argument_text(fcinfo, 0, "name"), "rivet_drop_job()", WORKER_DISCARD);
 
-	bookmark_delete(job->name, NULL);
 	job_delete(job);
 	systems_release_feed(job->name);
 	PG_RETURN_VOID();

@@ -12,6 +12,7 @@
 
 #include "base/text.h"
 #include "job/anchor.h"
+#include "job/bookmark.h"
 #include "job/catalog.h"
 #include "job/job.h"
 
@@ -119,5 +120,6 @@ void
 job_delete(const Job *job)
 {
 	anchor_drop(job->name);
+	bookmark_delete(job->name, NULL);
 	catalog_query("DELETE FROM rivet.definitions WHERE job = $1", job->name);
 }

@@ -77,6 +77,8 @@ extern Job *job_load(const char *name);
 extern void job_check_runs_as_owner(const char *name);
 
 extern void job_store(const Job *job);
+
+/* Its intents go too, so settle its own first. */
 extern void job_delete(const Job *job);
 
 /* Reads the definition, or raises the error that says what is wrong with it.  Uses no network. */

@@ -9,22 +9,32 @@
 #include "utils/builtins.h"
 
 #include "base/attempt.h"
-#include "base/text.h"
 #include "job/bookmark.h"
 #include "job/catalog.h"
 #include "job/pause.h"
 #include "job/systems.h"
 #include "job/tables.h"
 
+#define THIS_HOME catalog_int((int64) GetSystemIdentifier()), catalog_int(MyDatabaseId)
+
+/* Not by rivet.pauses, which each run's new process would take several times as long to plan. */
 Pause
 pause_of(const char *job)
 {
 	char **row =
-		catalog_first(catalog_query("SELECT restored FROM rivet.pauses WHERE job = $1", job));
+		catalog_first(catalog_query("SELECT paused_at FROM rivet.homes WHERE job = $1 "
+									"AND system_identifier = $2::bigint AND database = $3::oid",
+									job, THIS_HOME));
 
 	if (row == NULL)
-		return PAUSE_NONE;
-	return text_equal(row[0], "t") ? PAUSE_RESTORED : PAUSE_BY_HAND;
+		return PAUSE_RESTORED;
+	return row[0] != NULL ? PAUSE_BY_HAND : PAUSE_NONE;
+}
+
+bool
+pause_has_own_intent(const Job *job)
+{
+	return intent_exists(job) && pause_of(job->name) != PAUSE_RESTORED;
 }
 
 bool
@@ -115,5 +125,5 @@ pause_lift(const char *job)
 	catalog_query("INSERT INTO rivet.homes VALUES ($1, $2::bigint, $3::oid) ON CONFLICT (job) "
 				  "DO UPDATE SET system_identifier = excluded.system_identifier, "
 				  "database = excluded.database, paused_at = NULL",
-				  job, catalog_int((int64) GetSystemIdentifier()), catalog_int(MyDatabaseId));
+				  job, THIS_HOME);
 }

@@ -16,6 +16,9 @@ typedef enum Pause
 
 extern Pause pause_of(const char *job);
 
+/* A restored job's open commit is the original's, and only that may finish or discard it. */
+extern bool pause_has_own_intent(const Job *job);
+
 /* Whether the job is paused.  If so, tells the user that its run is skipped. */
 extern bool pause_announce_skip(const char *job);
 
