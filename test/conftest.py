@@ -10,7 +10,6 @@ import pytest
 from harness import Cluster, Installation
 from harness.bigquery_emulator import BigQueryDataset, run_bigquery_emulator
 from harness.cluster import CRASH
-from harness.installation import pg_config
 from harness.process import DEAD_HOST, LOOPBACK
 from harness.spanner_emulator import PACKAGE, find_spanner_emulator, run_spanner_emulator
 
@@ -143,14 +142,6 @@ def cdc_db(cdc_cluster):
     cdc_cluster.wait_until_ready()
     cdc_cluster.drop_database(database.name)
     check_log(cdc_cluster)
-
-
-@pytest.fixture(scope="session")
-def pg_cron():
-    """The settings with which pg_cron, once preloaded, connects to its own server."""
-    if not (pg_config("sharedir") / "extension/pg_cron.control").exists():
-        give_up("pg_cron is missing: run dev/install-packages")
-    return {"cron.host": LOOPBACK}
 
 
 @pytest.fixture(scope="session")

@@ -16,6 +16,7 @@ from harness import Cluster
 from harness.manual import PAGES, find_sql, sql_blocks
 from harness.parquet_dataset import CURRENT_STATE, Dataset
 from harness.process import DEAD_ENDPOINT
+from test_pg_cron import require_pg_cron
 
 SET_UPS = {}
 
@@ -130,9 +131,10 @@ def docs_db(docs_cluster):
 
 
 @pytest.fixture
-def cron_db(docs_cluster, make_cluster, pg_cron):
+def cron_db(docs_cluster, make_cluster):
     """pg_cron serves one database for as long as the server runs, so this has a server of its own."""
-    settings = docs_cluster.settings | pg_cron | {"shared_preload_libraries": "rivet, pg_cron"}
+    require_pg_cron()
+    settings = docs_cluster.settings | {"shared_preload_libraries": "rivet, pg_cron"}
     settings["cron.max_running_jobs"] = 0  # `World` runs the commands, and must not meet a run of pg_cron's.
     with make_cluster(settings, docs_cluster.environment).connect() as db:
         db.sql("CREATE EXTENSION rivet; CREATE EXTENSION pg_cron")
