@@ -124,9 +124,10 @@ register_worker(Call *call)
 					errmsg("no background worker is free to run job \"%s\"", call->job->name),
 					errdetail("None came free within %d seconds.", SLOT_TIMEOUT_MS / 1000),
 					errhint("Raise max_worker_processes, which is %d.%s", max_worker_processes,
-							IsBackgroundWorker ? "  With cron.use_background_workers each run "
-												 "takes two, so keep cron.max_running_jobs low."
-											   : ""));
+							MyBgworkerEntry != NULL
+								? "  With cron.use_background_workers each run "
+								  "takes two, so keep cron.max_running_jobs low."
+								: ""));
 		sleep_and_tell(call, SLOT_POLL_MS);
 	}
 }

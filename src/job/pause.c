@@ -17,7 +17,7 @@
 
 #define THIS_HOME catalog_int((int64) GetSystemIdentifier()), catalog_int(MyDatabaseId)
 
-/* Not by rivet.pauses, which each run's new process would take several times as long to plan. */
+/* Not by rivet.pauses, which each run's new process would take longer to plan. */
 Pause
 pause_of(const char *job)
 {
