@@ -121,15 +121,27 @@ touches_local_tables(const Pass *pass)
 	return pass->source->spec->server == NULL;
 }
 
-/* Most tables of a large cdc job are idle in any one round, and their sinks need not open. */
+static void
+finish_reading(Source *source)
+{
+	if (source->ops->finish != NULL)
+		source->ops->finish(source);
+}
+
+/*
+ * Most tables of a large or frequent job are idle in any one run, and their sinks need not open.
+ * But without a feed it takes a scan to know that, which costs more than opening a local table.
+ */
 static bool
 skip_if_idle(Pass *pass)
 {
+	bool is_cdc = pass->source->spec->replication.type == REPLICATION_CDC;
 	List *nexts = NIL;
 	ListCell *route;
 	ListCell *next;
 
-	if (pass->source->ops->skip == NULL)
+	/* Secondary sinks must end where the primaries do, to share the next read with them. */
+	if (pass->source->ops->skip == NULL || pass->fill != NULL || pass->until != NULL)
 		return false;
 	foreach(route, pass->routes)
 	{
@@ -138,12 +150,14 @@ skip_if_idle(Pass *pass)
 
 		*bookmark = state.bookmark;
 		if ((current_run.is_retry && state.has_letters) ||
+			(!is_cdc && ((Route *) lfirst(route))->is_local) ||
 			!pass->source->ops->skip(pass->source, bookmark))
 			return false;
 		nexts = lappend(nexts, bookmark);
 	}
 	forboth(route, pass->routes, next, nexts)
 		bookmark_store(lfirst(route), lfirst(next), false);
+	finish_reading(pass->source);
 	return true;
 }
 
@@ -163,8 +177,7 @@ deliver(Pass *pass, const RowSchema *schema)
 											&((Delivery *) linitial(readers))->state.bookmark));
 	if (pass->source->spec->uris == NIL)
 		read_for_all(pass, schema, readers);
-	if (pass->source->ops->finish != NULL)
-		pass->source->ops->finish(pass->source);
+	finish_reading(pass->source);
 	foreach(cell, pass->deliveries)
 		delivery_prepare(lfirst(cell));
 }

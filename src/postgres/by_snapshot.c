@@ -252,16 +252,36 @@ next_bookmark(SnapshotRead *read)
 	return next;
 }
 
-/* Another read's bookmark can be ours if that read was of the same heaps, columns and range. */
+/* The snapshot of a bookmark, if its read was of the same heaps, columns and range; else NULL. */
 static Visibility *
-shared_end(const SnapshotRead *read, const Bookmark *until)
+visibility_if_alike(const SnapshotRead *read, const Bookmark *other)
 {
-	if (until == NULL ||
-		!text_equal(state_get(until->state, "leaves"), leaves_save(read->leaves)) ||
-		!columns_match(read->selection, until->state) ||
-		!text_equal(state_get(until->state, "floor"), read->floor))
+	if (other == NULL ||
+		!text_equal(state_get(other->state, "leaves"), leaves_save(read->leaves)) ||
+		!columns_match(read->selection, other->state) ||
+		!text_equal(state_get(other->state, "floor"), read->floor))
 		return NULL;
-	return visibility_load(state_get(until->state, "snapshot"), read->moment->snapshot);
+	return visibility_load(state_get(other->state, "snapshot"), read->moment->snapshot);
+}
+
+static void
+begin_read(SnapshotRead *read)
+{
+	if (read->selection->spec->replication.column != NULL)
+		begin_cursor(read, &read->request->from);
+	else if (read->selection->schema->nkeys == 0)
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("an incremental job without a cursor column needs a key"),
+				errdetail("It sends each new version of a row, and only a key tells whose it is."),
+				errhint("Add \"key\" to the source, or \"column\" to \"replication\"."));
+}
+
+static char *
+scan_sql(const SnapshotRead *read)
+{
+	return selection_sql(read->selection,
+						 psprintf("%s, xmin, tableoid", selection_columns(read->selection)),
+						 scan_condition(read));
 }
 
 void
@@ -269,21 +289,36 @@ read_by_snapshot(Selection *selection, Leaves *leaves, Moment *moment, ReadReque
 {
 	SnapshotRead read = {selection, request, CurrentMemoryContext, leaves, moment};
 
-	if (selection->spec->replication.column != NULL)
-		begin_cursor(&read, &request->from);
-	else if (selection->schema->nkeys == 0)
-		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-				errmsg("an incremental job without a cursor column needs a key"),
-				errdetail("It sends each new version of a row, and only a key tells whose it is."),
-				errhint("Add \"key\" to the source, or \"column\" to \"replication\"."));
-
+	begin_read(&read);
 	compare_with_last_run(&read, request->from.state);
-	read.until = shared_end(&read, request->until);
+	read.until = visibility_if_alike(&read, request->until);
 
 	/* A later run passes over most of the rows that it scans. */
-	(request->from.state == NULL ? scan_for_run : scan_execute)(
-		selection_sql(selection, psprintf("%s, xmin, tableoid", selection_columns(selection)),
-					  scan_condition(&read)),
-		moment->snapshot, receive_row, &read);
+	(request->from.state == NULL ? scan_for_run : scan_execute)(scan_sql(&read), moment->snapshot,
+																receive_row, &read);
 	request->next = read.until != NULL ? *request->until : next_bookmark(&read);
+}
+
+static void
+drop_row(ReadRequest *request, Row *row)
+{
+}
+
+bool
+by_snapshot_skip(Selection *selection, Leaves *leaves, Moment *moment, Bookmark *bookmark)
+{
+	ReadRequest request = {
+		.from = *bookmark, .row_context = CurrentMemoryContext, .emit = drop_row};
+	SnapshotRead read = {selection, &request, CurrentMemoryContext, leaves, moment};
+
+	begin_read(&read);
+	read.visibility = visibility_if_alike(&read, bookmark);
+	if (read.visibility == NULL)
+		return false;
+	compare_with_last_run(&read, bookmark->state);
+	if (!scan_if_cheap(scan_sql(&read), moment->snapshot, receive_row, &read) ||
+		read.row.number > 0)
+		return false;
+	*bookmark = next_bookmark(&read);
+	return true;
 }

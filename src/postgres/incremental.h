@@ -13,6 +13,11 @@
 extern void read_by_snapshot(Selection *selection, Leaves *leaves, Moment *moment,
 							 ReadRequest *request);
 
+/* SourceOps.skip for it.  Where looking would cost more than opening the sinks, it does not look.
+ */
+extern bool by_snapshot_skip(Selection *selection, Leaves *leaves, Moment *moment,
+							 Bookmark *bookmark);
+
 /* A session may keep its cached numbers for days, so they come in no order. */
 extern bool column_has_cached_sequence(Oid relid, const char *column);
 

@@ -17,6 +17,9 @@
 /* The planner's can be more than an int64 holds. */
 #define MAX_ESTIMATE 1e18
 
+/* What the planner charges for a scan of some 100,000 rows. */
+#define CHEAP_COST 5000
+
 typedef struct ScanReceiver
 {
 	DestReceiver base;
@@ -100,20 +103,29 @@ receive_slot(TupleTableSlot *slot, DestReceiver *self)
 	return true;
 }
 
+/* Not in parallel: a sink may write, which parallel mode forbids. */
+static PlannedStmt *
+plan(const char *sql, Snapshot snapshot)
+{
+	PlannedStmt *statement;
+
+	PushActiveSnapshot(snapshot);
+	statement = pg_plan_query(scan_analyze(sql), sql, 0, NULL);
+	PopActiveSnapshot();
+	return statement;
+}
+
 static void
-execute(const char *sql, Snapshot snapshot, ScanCallback callback, void *argument, bool is_for_run)
+execute(PlannedStmt *statement, const char *sql, Snapshot snapshot, ScanCallback callback,
+		void *argument)
 {
 	ScanReceiver receiver = {*None_Receiver, callback, argument};
 	QueryDesc *query;
 
-	/* Not in parallel: a sink may write, which parallel mode forbids. */
 	PushActiveSnapshot(snapshot);
 	receiver.base.receiveSlot = receive_slot;
-	query = CreateQueryDesc(pg_plan_query(scan_analyze(sql), sql, 0, NULL), sql,
-							GetActiveSnapshot(), InvalidSnapshot, &receiver.base, NULL, NULL, 0);
-	if (is_for_run)
-		run_totals.rows_expected =
-			(int64) Min(query->plannedstmt->planTree->plan_rows, MAX_ESTIMATE);
+	query = CreateQueryDesc(statement, sql, GetActiveSnapshot(), InvalidSnapshot, &receiver.base,
+							NULL, NULL, 0);
 	ExecutorStart(query, 0);
 	if (heap_reader_can_run(query->planstate))
 		heap_reader_run(query->planstate, callback, argument);
@@ -128,13 +140,27 @@ execute(const char *sql, Snapshot snapshot, ScanCallback callback, void *argumen
 void
 scan_execute(const char *sql, Snapshot snapshot, ScanCallback callback, void *argument)
 {
-	execute(sql, snapshot, callback, argument, false);
+	execute(plan(sql, snapshot), sql, snapshot, callback, argument);
 }
 
 void
 scan_for_run(const char *sql, Snapshot snapshot, ScanCallback callback, void *argument)
 {
-	execute(sql, snapshot, callback, argument, true);
+	PlannedStmt *statement = plan(sql, snapshot);
+
+	run_totals.rows_expected = (int64) Min(statement->planTree->plan_rows, MAX_ESTIMATE);
+	execute(statement, sql, snapshot, callback, argument);
+}
+
+bool
+scan_if_cheap(const char *sql, Snapshot snapshot, ScanCallback callback, void *argument)
+{
+	PlannedStmt *statement = plan(sql, snapshot);
+
+	if (statement->planTree->total_cost > CHEAP_COST)
+		return false;
+	execute(statement, sql, snapshot, callback, argument);
+	return true;
 }
 
 static void

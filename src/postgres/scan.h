@@ -26,6 +26,10 @@ extern void scan_execute(const char *sql, Snapshot snapshot, ScanCallback callba
 /* The same, if each row is one of the run's: the planner's estimate then shows in its progress. */
 extern void scan_for_run(const char *sql, Snapshot snapshot, ScanCallback callback, void *argument);
 
+/* Reads only if the planner expects that to take a few milliseconds, and returns whether it did. */
+extern bool scan_if_cheap(const char *sql, Snapshot snapshot, ScanCallback callback,
+						  void *argument);
+
 extern bool scan_finds_row(const char *sql, Snapshot snapshot);
 
 static inline void

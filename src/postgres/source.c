@@ -62,6 +62,14 @@ receive_row(Datum *values, bool *isnull, void *argument)
 	read->request->emit(read->request, &read->row);
 }
 
+static Moment *
+shared_moment(PostgresSource *source)
+{
+	if (source->moment == NULL)
+		source->moment = moment_take();
+	return source->moment;
+}
+
 /* Snapshots are taken after describe()'s locks, so they are newer than any rewrite of the table. */
 static void
 read_rows(Source *base, ReadRequest *request)
@@ -78,11 +86,7 @@ read_rows(Source *base, ReadRequest *request)
 	else if (source->leaves == NULL)
 		read_by_cursor(selection, request);
 	else
-	{
-		if (source->moment == NULL)
-			source->moment = moment_take();
-		read_by_snapshot(selection, source->leaves, source->moment, request);
-	}
+		read_by_snapshot(selection, source->leaves, shared_moment(source), request);
 }
 
 /* A read by cursor keeps no snapshot, but any version since has a greater cursor. */
@@ -140,7 +144,10 @@ skip(Source *base, Bookmark *bookmark)
 {
 	PostgresSource *source = (PostgresSource *) base;
 
-	return source->captured != NULL && by_log_skip(source->selection, source->captured, bookmark);
+	if (source->captured != NULL)
+		return by_log_skip(source->selection, source->captured, bookmark);
+	return source->leaves != NULL && bookmark->state != NULL &&
+		   by_snapshot_skip(source->selection, source->leaves, shared_moment(source), bookmark);
 }
 
 static Captured *
