@@ -91,6 +91,8 @@ def test_the_definition_is_honoured(db):
     assert verdict(db, "match").source_rows == 2
     db.sql('UPDATE t SET "Cost" = 2.01 WHERE id = 8')
     assert ranges(db) == [("8", None, 1, 1)]
+    db.sql("""UPDATE s SET price = 1.555 WHERE id = '007'; UPDATE t SET "Cost" = CASE id WHEN 8 THEN 2 END""")
+    assert ranges(db) == [("7", "8", 1, 1)]
 
 
 def test_an_incremental_query_is_read_from_its_initial_value(db):
@@ -128,7 +130,7 @@ def test_it_has_the_owners_rights_and_one_failure_spares_the_rest(db):
 def test_parquet_files_are_counted(db, cluster):
     path = cluster.make_directory()
     db.sql("""CREATE TABLE s (id int PRIMARY KEY, day date, tags text[], n numeric(5,2));
-              INSERT INTO s SELECT n, '2024-01-01'::date + n % 3, '{a}', 1 FROM generate_series(1, 300) n""")
+              INSERT INTO s SELECT n, '2024-01-01'::date + (n - 1) / 100, '{a}', 1 FROM generate_series(1, 300) n""")
     sinks = [{"path": f"{path}/a", "partition_by": "day"}, {"path": f"{path}/b", "mode": "changes"}]
     db.create_job("j", {"table": "s"}, sinks)
     db.run("j")

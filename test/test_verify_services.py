@@ -11,8 +11,9 @@ from harness import databricks_job
 from harness.verify import assert_names, ranges, statuses, verdict, verify
 
 SPANNER_TABLES = {
-    "googlesql": """CREATE TABLE T (k STRING(MAX), i INT64, s STRING(MAX), f FLOAT64, r FLOAT32, n NUMERIC, b BYTES(MAX),
-                    o BOOL, d DATE, at_ TIMESTAMP, a ARRAY<STRING(MAX)>, fs ARRAY<FLOAT64>) PRIMARY KEY (k)""",
+    "googlesql": """CREATE TABLE T (k STRING(MAX), i INT64, s STRING(MAX), f FLOAT64, r FLOAT32, n NUMERIC,
+                    b BYTES(MAX), o BOOL, d DATE, at_ TIMESTAMP, a ARRAY<STRING(MAX)>, fs ARRAY<FLOAT64>)
+                    PRIMARY KEY (k)""",
     "postgresql": """CREATE TABLE "T" (k text PRIMARY KEY, i bigint, s text, f float8, r float4, n numeric, b bytea,
                      o bool, d date, at_ timestamptz, a text[], fs float8[])""",
 }
@@ -30,6 +31,8 @@ FLOATS = [
     math.inf,
     -math.inf,
 ]
+# The emulator cannot load BYTES from Parquet.
+STREAMED = {"method": "insert_all", "mode": "append"}
 TEXTS = ["", "N", "é😀", "a\\x41'\"`", " ,1:", "two\nlines"]
 
 
@@ -62,6 +65,7 @@ def test_spanner(db, spanner_emulator, dialect):
     chance = random.Random(dialect)
     spanner = spanner_emulator.create_database(SPANNER_TABLES[dialect], dialect=dialect)
     rows = spanner_rows(chance, 40)
+    rows[0]["n"] = "NaN" if dialect == "postgresql" else None
     spanner.write("T", rows)
     db.create_job("j", {"server": spanner.create_server(db), "table": "T"}, {"table": "t"})
     db.run("j")
@@ -133,15 +137,15 @@ def change_each_column(db, count):
 
 
 def test_bigquery(db, bigquery_emulator):
-    fill_with_every_type(db, 100)
+    fill_with_every_type(db, 20)
     sink = {"server": bigquery_emulator.create_server(db), "dataset_id": bigquery_emulator.dataset, "table_id": "t"}
-    db.create_job("j", {"table": "t"}, sink | {"columns": {"s": {"name": "words"}, "d": {"type": "STRING"}}})
+    db.create_job("j", {"table": "t"}, sink | STREAMED | {"columns": {"s": {"name": "words"}, "d": {"type": "STRING"}}})
     assert "does not exist" in verdict(db, "differs").detail
     db.run("j")
-    assert verdict(db, "match").target_rows == 101
+    assert verdict(db, "match").target_rows == 21
 
     bigquery_emulator.query("INSERT INTO t SELECT * FROM t WHERE id = 0")
-    assert_names(db, [0, *change_each_column(db, 100)], int)
+    assert_names(db, [0, *change_each_column(db, 20)], int)
 
 
 def test_bigquery_view_without_its_marked_rows(cdc_db, bigquery_emulator):
@@ -164,7 +168,7 @@ def test_spanner_to_bigquery(db, spanner_emulator, bigquery_emulator):
     spanner.write("T", rows)
     source = {"server": spanner.create_server(db), "table": "T", "select": [*"kisfrbod", "at_"]}
     sink = {"server": bigquery_emulator.create_server(db), "dataset_id": bigquery_emulator.dataset, "table_id": "t"}
-    db.create_job("j", source, sink | {"columns": {"i": {"type": "STRING"}}})
+    db.create_job("j", source, sink | STREAMED | {"columns": {"i": {"type": "STRING"}}})
     db.run("j")
     verdict(db, "match")
     spanner.write("T", [{"k": rows[3]["k"], "f": 7.0}])

@@ -65,6 +65,9 @@ typedef struct Tally
 	uint64 sum; /* modulo 2^64 */
 } Tally;
 
+/* For plans that read a target in this database.  Nobody sees their faults. */
+extern const TypeSystem checksum_own_types;
+
 /* Whether keys of this kind are whole numbers. */
 extern bool checksum_key_is_whole(LogicalKind kind);
 extern int checksum_compare_keys(List *terms, List *a, List *b);

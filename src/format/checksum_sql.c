@@ -61,8 +61,8 @@ static const Dialect dialects[] = {
 			.whole = "bigint",
 			.real = "float8",
 			.sum = "numeric",
-			.hash = "CAST(CONCAT('0x', SUBSTR(" HEX_BY_JSON(
-				"SHA256(CAST(%1 AS bytea))") ", 1, %2)) AS bigint)",
+			.hash = "CAST('0x' || SUBSTR(" HEX_BY_JSON(
+				"SHA256(CAST(%1 AS bytea))") ", 1, %2) AS bigint)",
 			.from_hex = "CAST(CAST('\\x%1' AS bytea) AS text)",
 			.to_hex = HEX_BY_JSON("%1"),
 			.trim_fraction = "RTRIM(RTRIM(%1, '0'), '.')",
@@ -138,7 +138,7 @@ float_text(const Dialect *dialect, const char *value)
 
 	return fill("CASE WHEN %2 THEN 'NaN' WHEN %1 = 0 THEN '0' "
 				"WHEN %1 = CAST('Infinity' AS %3) THEN 'Inf' "
-				"WHEN %1 = CAST('-Infinity' AS %3) THEN '-Inf' ELSE CONCAT(%4, 'p', %5) END",
+				"WHEN %1 = CAST('-Infinity' AS %3) THEN '-Inf' ELSE %4 || 'p' || %5 END",
 				real, fill(dialect->is_nan, real), dialect->real, cast(bits, dialect->text),
 				cast(power, dialect->text));
 }
@@ -167,18 +167,19 @@ key_form(const Dialect *dialect, LogicalKind kind, const char *value)
 	return kind == LOGICAL_FLOAT64 ? float_text(dialect, value) : cast(value, dialect->text);
 }
 
+/* Spanner limits how deep operators nest, and its PostgreSQL gives CONCAT's literals no type. */
 static char *
-row_text(List *texts)
+row_text(const Dialect *dialect, List *texts)
 {
 	StringInfoData sql;
 	ListCell *cell;
 
 	initStringInfo(&sql);
-	appendStringInfoString(&sql, "CONCAT('('");
+	appendStringInfo(&sql, "CONCAT(%s", cast("'('", dialect->text));
 	foreach(cell, texts)
-		appendStringInfo(&sql, "%s, %s", foreach_current_index(cell) > 0 ? ", ','" : "",
+		appendStringInfo(&sql, ", %s%s", foreach_current_index(cell) > 0 ? "',' || " : "",
 						 (char *) lfirst(cell));
-	appendStringInfoString(&sql, ", ')')");
+	appendStringInfo(&sql, ", %s)", cast("')'", dialect->text));
 	return sql.data;
 }
 
@@ -196,7 +197,7 @@ present_text(const Dialect *dialect, const ValuePlan *plan, const char *value, i
 		char *element =
 			value_text(dialect, linitial(plan->members), psprintf("e%d", depth), depth + 1);
 
-		return psprintf("CONCAT('[', COALESCE(%s, ''), ']')",
+		return psprintf("'[' || COALESCE(%s, '') || ']'",
 						fill(dialect->join, value, element, psprintf("%d", depth)));
 	}
 	if (kind == LOGICAL_STRUCT)
@@ -212,12 +213,12 @@ present_text(const Dialect *dialect, const ValuePlan *plan, const char *value, i
 				lappend(texts, value_text(dialect, member,
 										  sql_column(dialect->names, value, member->type), depth));
 		}
-		return row_text(texts);
+		return row_text(dialect, texts);
 	}
 
 	form = key_form(dialect, kind, value);
 	if (kind == LOGICAL_STRING)
-		return fill("CONCAT(CAST(LENGTH(%1) AS %2), ':', %1)", form, dialect->text);
+		return fill("CAST(LENGTH(%1) AS %2) || ':' || %1", form, dialect->text);
 	return checksum_key_is_whole(kind) ? cast(form, dialect->text) : form;
 }
 
@@ -254,7 +255,7 @@ checksum_sql_covers(const Side *side, const ValuePlan *plan)
 int
 checksum_sql_calls(const Side *side, const Term *term)
 {
-	int calls = 4;
+	int calls = 6;
 
 	for (const char *at = value_text(&dialects[side->engine], term->plan, "v", 0); *at != '\0';
 		 at++)
@@ -335,11 +336,12 @@ sliced_rows(const Probe *probe)
 						 key_form(dialect, key->plan->type->kind, key->sql),
 						 foreach_current_index(cell));
 	}
-	return psprintf("FROM (SELECT %s AS slice, hashed.* FROM (SELECT %s AS h%s FROM %s AS r) "
-					"AS hashed) AS sliced WHERE slice >= 0",
-					slice_number(dialect, probe),
-					fill(dialect->hash, row_text(texts), CppAsString2(CHECKSUM_HEX_DIGITS)),
-					keys->data, probe->side->from);
+	return psprintf(
+		"FROM (SELECT %s AS slice, hashed.* FROM (SELECT %s AS h%s FROM %s AS r) "
+		"AS hashed) AS sliced WHERE slice >= 0",
+		slice_number(dialect, probe),
+		fill(dialect->hash, row_text(dialect, texts), CppAsString2(CHECKSUM_HEX_DIGITS)),
+		keys->data, probe->side->from);
 }
 
 pg_noreturn static void

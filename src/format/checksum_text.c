@@ -8,8 +8,25 @@
 #include <math.h>
 
 #include "utils/builtins.h"
+#include "utils/numeric.h"
 
 #include "format/checksum.h"
+
+static const char *
+own_type_name(const LogicalType *type)
+{
+	return "text";
+}
+
+const TypeSystem checksum_own_types = {
+	.service = "PostgreSQL",
+	.min_year = 1,
+	.max_year = 9999,
+	.max_integer_digits = 131072,
+	.max_scale = 16383,
+	.has_list_nulls = true,
+	.type_name = own_type_name,
+};
 
 bool
 checksum_key_is_whole(LogicalKind kind)
@@ -95,6 +112,17 @@ append_float(StringInfo out, double real)
 	append_whole(out, power);
 }
 
+/* No target but this database takes the NaN that a numeric has in Spanner's PostgreSQL. */
+static bool
+append_nan(StringInfo out, const ValuePlan *plan, Datum datum)
+{
+	if (plan->system != &checksum_own_types || plan->source->form != DATUM_NUMERIC ||
+		!numeric_is_nan(DatumGetNumeric(datum)))
+		return false;
+	appendStringInfoString(out, "NaN");
+	return true;
+}
+
 static bool append_datum(StringInfo out, const ValuePlan *plan, Datum datum, bool isnull);
 
 static bool
@@ -130,7 +158,7 @@ append_datum(StringInfo out, const ValuePlan *plan, Datum datum, bool isnull)
 		return value_check_null(plan) == NULL;
 	}
 	if (value_read(plan, datum, &value) != NULL)
-		return false;
+		return append_nan(out, plan, datum);
 
 	switch (plan->type->kind)
 	{

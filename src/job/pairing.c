@@ -20,30 +20,13 @@
 
 #define KIND(name) (1 << LOGICAL_##name)
 
-static const char *
-local_type_name(const LogicalType *type)
-{
-	return "text";
-}
-
-/* For reading this database's values.  Nobody sees its faults. */
-static const TypeSystem local_types = {
-	.service = "PostgreSQL",
-	.min_year = 1,
-	.max_year = 9999,
-	.max_integer_digits = 131072,
-	.max_scale = 16383,
-	.has_list_nulls = true,
-	.type_name = local_type_name,
-};
-
 static LogicalType *
 type_of_kind(LogicalKind kind)
 {
 	LogicalType *type = logical_type(kind);
 
-	type->scale = local_types.max_scale;
-	type->precision = local_types.max_integer_digits + type->scale;
+	type->scale = checksum_own_types.max_scale;
+	type->precision = checksum_own_types.max_integer_digits + type->scale;
 	return type;
 }
 
@@ -52,10 +35,10 @@ static ValuePlan *
 plan_local_column(const RowColumn *column)
 {
 	DatumType *type = datum_type(column->typid, column->typmod);
-	LogicalKind kind = type->members == NIL ? logical_type_for(type, &local_types)->kind : 0;
+	LogicalKind kind = type->members == NIL ? logical_type_for(type, &checksum_own_types)->kind : 0;
 
 	return value_plan(type, logical_type(checksum_key_is_whole(kind) ? kind : LOGICAL_STRING),
-					  &local_types, true);
+					  &checksum_own_types, true);
 }
 
 /* For each of Spanner's types, the kinds that a target may have, and what both are then read as. */
@@ -126,23 +109,24 @@ plan_spanner_to_local(const DatumType *source, DatumType *target)
 	if (source->form == DATUM_ARRAY && target->form == DATUM_ARRAY)
 		return list_plan(
 			target, plan_spanner_to_local(linitial(source->members), linitial(target->members)),
-			&local_types);
+			&checksum_own_types);
 	if (target->members != NIL)
 		return NULL;
 	if (source->form == DATUM_TEXT && target->form == DATUM_BYTEA)
 	{
 		target->form = DATUM_UTF8;
-		return value_plan(target, logical_type(LOGICAL_STRING), &local_types, true);
+		return value_plan(target, logical_type(LOGICAL_STRING), &checksum_own_types, true);
 	}
 
 	/* Other types that are known by their text may have changed the source's: 'A1' as a uuid. */
-	kind = logical_type_for(target, &local_types)->kind;
+	kind = logical_type_for(target, &checksum_own_types)->kind;
 	if (kind == LOGICAL_STRING &&
 		(target->form == DATUM_TEXT ? target->typid == BPCHAROID : target->form != source->form))
 		return NULL;
 	if (kind == LOGICAL_DATETIME)
 		kind = LOGICAL_TIMESTAMP;
-	return value_plan(target, type_of_kind(kind_for_spanner(source, kind)), &local_types, true);
+	return value_plan(target, type_of_kind(kind_for_spanner(source, kind)), &checksum_own_types,
+					  true);
 }
 
 static ValuePlan *

@@ -100,12 +100,19 @@ digest_target_side(RangeVar *table)
 	return &side->base;
 }
 
-static void
+/* Returns false for a value that a run would refuse.  It is then NULL. */
+static bool
 convert(Digest *digest, int index)
 {
-	if (digest->conversions[index] != NULL)
-		conversion_apply(digest->conversions[index], digest->schema, &digest->row, index,
-						 &digest->row.values[index], &digest->row.isnull[index]);
+	bool *isnull = &digest->row.isnull[index];
+	bool was_null = *isnull;
+
+	if (digest->conversions[index] == NULL)
+		return true;
+	conversion_apply(digest->conversions[index], digest->schema, &digest->row, index,
+					 &digest->row.values[index], isnull);
+	return *isnull == was_null ||
+		   ((Term *) list_nth(digest->terms, index))->column->null_if_invalid;
 }
 
 /* Returns NIL if it has a NULL. */
@@ -169,7 +176,8 @@ hash_row(Digest *digest)
 	{
 		if (i > first)
 			appendStringInfoCharMacro(text, ',');
-		convert(digest, i);
+		if (!convert(digest, i))
+			appendStringInfoChar(text, '!');
 		checksum_append_text(text, list_nth(digest->terms, i), digest->row.values[i],
 							 digest->row.isnull[i]);
 	}
@@ -244,6 +252,7 @@ plan_terms(Digest *digest)
 		if (term->converted_to == NULL)
 			continue;
 		digest->schema->columns[i] = *term->column;
+		digest->schema->columns[i].null_if_invalid = true;
 		digest->conversions[i] = conversion_plan(term->column, term->converted_to);
 	}
 	return list->data;

@@ -31,7 +31,7 @@ class Engine:
             database.sql("SET TimeZone = 'UTC'")
             database.sql("CREATE MACRO conv(digits, base, to_base) AS ('0x' || digits)::UBIGINT::VARCHAR")
             found = database.sql(self._bind_tables(database, tree).sql("duckdb")).to_arrow_table()
-        rows = [{name: self._tokens.get(value, value) for name, value in row.items()} for row in found.to_pylist()]
+        rows = [{name: self._untoken(value) for name, value in row.items()} for row in found.to_pylist()]
         return found.column_names, rows
 
     def _bind_tables(self, database: Any, tree: Any) -> Any:
@@ -60,3 +60,6 @@ class Engine:
             return None
         self._tokens[_TOKEN_PREFIX + repr(value)] = value
         return _TOKEN_PREFIX + repr(value)
+
+    def _untoken(self, value: Any) -> Any:
+        return self._tokens.get(value, value) if isinstance(value, str) else value

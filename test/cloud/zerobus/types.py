@@ -66,7 +66,12 @@ class Column:
     def arrow_type(self) -> Any:
         if self.kind == "decimal":
             return pyarrow.decimal128(*self.sizes)
-        return None if self.members else SCALARS[self.kind].arrow
+        if not self.members:
+            return SCALARS[self.kind].arrow
+        fields = {member.name: member.arrow_type for member in self.members}
+        if self.kind == "map" or any(kind is None for kind in fields.values()):
+            return None
+        return pyarrow.list_(*fields.values()) if self.kind == "array" else pyarrow.struct(fields)
 
     def kinds(self) -> set[str]:
         return {self.kind}.union(*(member.kinds() for member in self.members))

@@ -17,6 +17,7 @@ from ..tls import Identity
 from . import sql
 from .catalog import Catalog
 
+_CHUNK_ROWS = 20
 _STATEMENTS = "/api/2.0/sql/statements"
 _ERROR_CODES = {
     400: "INVALID_PARAMETER_VALUE",
@@ -45,7 +46,12 @@ class Statement:
     polls_left: float
     status: dict[str, Any] = field(default_factory=lambda: {"state": "PENDING"})
     id: str = field(default_factory=lambda: str(uuid.uuid4()))
-    result: dict[str, Any] = field(default_factory=dict)
+    rows: list[list[str | None]] = field(default_factory=list)
+
+    def chunk(self, index: int) -> dict[str, Any]:
+        rows = self.rows[index * _CHUNK_ROWS :]
+        more = {"next_chunk_index": index + 1} if len(rows) > _CHUNK_ROWS else {}
+        return {"chunk_index": index, "data_array": rows[:_CHUNK_ROWS]} | more if rows else {}
 
 
 class Workspace(RestService):
@@ -85,6 +91,7 @@ class Workspace(RestService):
             Route("statements.execute", "POST", _STATEMENTS + "/?", Workspace._execute),
             Route("statements.get", "GET", _STATEMENTS + "/{statement_id}", Workspace._poll),
             Route("statements.cancel", "POST", _STATEMENTS + "/{statement_id}/cancel", Workspace._cancel),
+            Route("statements.chunk", "GET", _STATEMENTS + "/{statement_id}/result/chunks/{index}", Workspace._chunk),
         ]
         super().__init__(routes, tls)
 
@@ -193,6 +200,9 @@ class Workspace(RestService):
     def _poll(self, _: Request, statement_id: str) -> Reply:
         return self._advance(self._statement(statement_id), "RUNNING")
 
+    def _chunk(self, _: Request, statement_id: str, index: str) -> Reply:
+        return Reply(self._statement(statement_id).chunk(int(index)))
+
     def _cancel(self, _: Request, statement_id: str) -> Reply:
         statement = self._statement(statement_id)
         if statement.status["state"] == "PENDING":
@@ -210,7 +220,7 @@ class Workspace(RestService):
         if statement.polls_left <= 0 and statement.status["state"] == "PENDING":
             statement.status = self._run(statement)
         status = {"state": unfinished} if statement.polls_left >= 0 else statement.status
-        result = {"result": statement.result} if status["state"] == "SUCCEEDED" else {}
+        result = {"result": statement.chunk(0)} if status["state"] == "SUCCEEDED" else {}
         return Reply({"statement_id": statement.id, "status": status} | result)
 
     def _run(self, statement: Statement) -> dict[str, Any]:
@@ -220,8 +230,7 @@ class Workspace(RestService):
             rows = sql.run(self.catalog, statement.sql)
         except Fail as failure:
             return {"state": "FAILED", "error": {"error_code": "BAD_REQUEST", "message": failure.message}}
-        if rows:
-            statement.result["data_array"] = [[None if v is None else str(v) for v in row.values()] for row in rows]
+        statement.rows = [[None if v is None else str(v) for v in row.values()] for row in rows]
         return {"state": "SUCCEEDED"}
 
 
