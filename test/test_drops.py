@@ -73,6 +73,9 @@ def test_a_server_is_not_dropped_under_a_job_being_created(db, servers):
     creator.sql("BEGIN")
     creator.create_job("new", {"table": "t"}, {"server": "b"} | BIGQUERY)
     assert db.error("SET lock_timeout = '50ms'; DROP SERVER b").sqlstate == "55P03"
+    db.sql("SET lock_timeout = '10s'")
+    db.create_job("meanwhile", {"table": "t"}, {"server": "b"} | BIGQUERY)
+    assert "meanwhile" in jobs(db)
 
 
 def test_an_open_commit_must_be_settled_first(db, servers):

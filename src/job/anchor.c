@@ -11,8 +11,10 @@
 #include "access/xact.h"
 #include "catalog/dependency.h"
 #include "catalog/namespace.h"
+#include "catalog/pg_extension.h"
 #include "catalog/pg_foreign_server.h"
 #include "catalog/pg_proc.h"
+#include "commands/extension.h"
 #include "foreign/foreign.h"
 #include "miscadmin.h"
 #include "storage/lmgr.h"
@@ -72,16 +74,21 @@ void
 anchor_create(const Job *job)
 {
 	char *anchor = quote_qualified_identifier(ANCHOR_SCHEMA, job->name);
+	ObjectAddress extension = {ExtensionRelationId, get_extension_oid("rivet", false)};
+	ObjectAddress function = {ProcedureRelationId};
 
 	/* One restored without its job may belong to another role. */
 	anchor_drop(job->name);
 	catalog_execute(psprintf("CREATE FUNCTION %1$s() RETURNS void LANGUAGE sql AS ''; "
-							 "ALTER FUNCTION %1$s() DEPENDS ON EXTENSION rivet; "
 							 "ALTER FUNCTION %1$s() OWNER TO %2$s; "
 							 "COMMENT ON FUNCTION %1$s() IS "
 							 "'stands for the job of this name; rivet_drop_job removes both'",
 							 anchor, quote_identifier(GetUserNameFromId(job->owner, false))),
 					NULL, 0);
+
+	/* As DEPENDS ON EXTENSION, whose lock would make each new job wait for the one before. */
+	function.objectId = anchor_field(job->name, Anum_pg_proc_oid);
+	recordDependencyOn(&function, &extension, DEPENDENCY_AUTO_EXTENSION);
 }
 
 static List *
