@@ -429,8 +429,10 @@ target_blame_row(const Target *target, const Row *row, ErrorData *error)
 	const RowSchema *schema = target->schema;
 	int column = error->column_name ? row_find_column(schema, error->column_name) : -1;
 
-	error->detail = psprintf("Row %s: %s", row_describe(schema, row),
-							 error->detail ? error->detail : "The target refused it.");
+	/* A dead letter names its row itself. */
+	if (target->letters == NULL)
+		error->detail = psprintf("Row %s: %s", row_describe(schema, row),
+								 error->detail ? error->detail : "The target refused it.");
 	if (error->sqlerrcode == ERRCODE_NOT_NULL_VIOLATION && row_is_key(schema, column))
 		error->hint = psprintf("To store NULL keys, replace the primary key of %s with UNIQUE "
 							   "NULLS NOT DISTINCT (%s), and drop the column's NOT NULL.",
