@@ -29,7 +29,12 @@ hypothesis.settings.register_profile(
 hypothesis.settings.load_profile("rivet")
 
 # Every test database gets these, so that retries and deadlines pass quickly. `db.set` overrides them.
-SHORT_NETWORK_SETTINGS = {"rivet.retry_delay": "5ms", "rivet.max_retries": 4, "rivet.network_timeout": "20s"}
+SHORT_NETWORK_SETTINGS = {
+    "rivet.retry_delay": "5ms",
+    "rivet.max_retries": 4,
+    "rivet.network_timeout": "20s",
+    "rivet.progress_interval": 0,  # Or a slow machine would add to the notices.
+}
 
 
 def give_up(reason):

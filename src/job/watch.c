@@ -159,13 +159,13 @@ text_or_null(const char *text)
 }
 
 static void
-return_row(FunctionCallInfo fcinfo, const NullableDatum *row)
+return_row(FunctionCallInfo fcinfo, const NullableDatum *row, int count)
 {
 	ReturnSetInfo *result = (ReturnSetInfo *) fcinfo->resultinfo;
-	Datum *values = palloc(sizeof(Datum) * result->setDesc->natts);
-	bool *nulls = palloc(sizeof(bool) * result->setDesc->natts);
+	Datum *values = palloc(sizeof(Datum) * count);
+	bool *nulls = palloc(sizeof(bool) * count);
 
-	for (int i = 0; i < result->setDesc->natts; i++)
+	for (int i = 0; i < count; i++)
 	{
 		values[i] = row[i].value;
 		nulls[i] = row[i].isnull;
@@ -195,7 +195,7 @@ return_run(FunctionCallInfo fcinfo, const Progress *run)
 		datum_if(run->caught_up_at != 0, TimestampTzGetDatum(run->caught_up_at)),
 	};
 
-	return_row(fcinfo, row);
+	return_row(fcinfo, row, lengthof(row));
 }
 
 Datum
@@ -240,10 +240,10 @@ rivet_timetable(PG_FUNCTION_ARGS)
 	foreach(cell, timetable_read())
 	{
 		const Appointment *next = lfirst(cell);
+		NullableDatum row[] = {text_or_null(next->job), {TimestampTzGetDatum(next->due_at)}};
 
 		if (may_watch(next->owner))
-			return_row(fcinfo, (NullableDatum[]){text_or_null(next->job),
-												 {TimestampTzGetDatum(next->due_at)}});
+			return_row(fcinfo, row, lengthof(row));
 	}
 	return (Datum) 0;
 }
