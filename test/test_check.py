@@ -17,6 +17,7 @@ COPY = {"table": "copy"}
 BQ = {"server": "bq", "dataset_id": "shop", "table_id": "t"}
 LAKE = {"server": "lake", "table": "main.default.t"}
 TABLE = "CREATE TABLE t (id int PRIMARY KEY, v varchar(5), at timestamptz); INSERT INTO t VALUES (1, 'a', now())"
+PUBLISHED = "CREATE TABLE copy AS SELECT id, 'old' v, at FROM t; CREATE PUBLICATION p FOR TABLE copy"
 READS = {"tables.get", "datasets.get", "tables.testIamPermissions", "buckets.testIamPermissions", "warehouses.get"}
 READS |= {"token", "objects.list", "objects.get", "GetWriteStream", "CreateSession", "ExecuteStreamingSql"}
 
@@ -113,6 +114,8 @@ def test_a_changed_source_shows_its_alteration(shop):
         ("ALTER TABLE t ADD doc json", T | {"key": ["doc"]}, COPY, "column", "no ordering"),
         ("", {"query": "SELECT ROW(1) r"}, COPY, "column", "pseudo-type"),
         ("", T, COPY | {"columns": {"v": {"type": "nope"}}}, "column", "nope"),
+        ("CREATE DOMAIN d AS int NOT NULL; CREATE TABLE copy (LIKE t, x d)", T, COPY, "column", "Domain d"),
+        (PUBLISHED, T, COPY | {"mode": "replace"}, "target", "replica identity"),
         ("", T, {"path": "/dev/null/x"}, "rights", "Not a directory"),
     ],
 )
@@ -151,6 +154,11 @@ def test_cursors(shop):
     assert ["never sent" in row.detail for row in warnings({"query": "TABLE t"}, column="at", lookback=0)] == [True]
     shop.sql("ALTER TABLE t ADD n int GENERATED ALWAYS AS IDENTITY (CACHE 9)")
     assert ["cached sequence" in row.detail for row in warnings(T, column="n")] == [True]
+
+
+def test_a_temporary_target_is_refused(shop):
+    shop.create_job("j", T, {"table": "pg_temp.copy"})
+    assert "cannot be the target" in shop.value("SELECT detail FROM rivet_check('j') WHERE status = 'error'")
 
 
 def test_it_reads_no_row(shop):

@@ -10,6 +10,7 @@
 #include "catalog/namespace.h"
 #include "catalog/pg_am.h"
 #include "commands/dbcommands.h"
+#include "executor/executor.h"
 #include "miscadmin.h"
 #include "rewrite/rewriteHandler.h"
 #include "utils/builtins.h"
@@ -163,9 +164,13 @@ check_unfilled_columns(void *argument)
 					  : target->other_columns)
 	{
 		AttrNumber attnum = get_attnum(target->relid, lfirst(cell));
+		Form_pg_attribute attribute = TupleDescAttr(RelationGetDescr(table), attnum - 1);
 
-		if (TupleDescAttr(RelationGetDescr(table), attnum - 1)->attnotnull &&
-			build_column_default(table, attnum) == NULL)
+		if (build_column_default(table, attnum) != NULL)
+			continue;
+		if (getBaseType(attribute->atttypid) != attribute->atttypid)
+			domain_check((Datum) 0, true, attribute->atttypid, NULL, NULL);
+		if (attribute->attnotnull)
 			ereport(
 				ERROR, errcode(ERRCODE_NOT_NULL_VIOLATION),
 				errmsg("column \"%s\" of the target is NOT NULL, and the source does not fill it",
@@ -176,8 +181,19 @@ check_unfilled_columns(void *argument)
 	relation_close(table, NoLock);
 }
 
+static void
+check_replica_identity(void *target)
+{
+	Relation table = relation_open(((const Target *) target)->relid, NoLock);
+
+	CheckCmdReplicaIdentity(table, CMD_UPDATE);
+	CheckCmdReplicaIdentity(table, CMD_DELETE);
+	relation_close(table, NoLock);
+}
+
 void
-advise_on_target(const Target *target, const Outline *outline, const RowSchema *source)
+advise_on_target(const Target *target, const Outline *outline, const RowSchema *source,
+				 bool only_inserts)
 {
 	finding_ok("rights", "The job's owner may write to the table.");
 	for (int i = 0; i < target->schema->ncolumns; i++)
@@ -189,6 +205,8 @@ advise_on_target(const Target *target, const Outline *outline, const RowSchema *
 						   format_type_with_typemod(to->typid, to->typmod));
 	}
 	finding_try("column", check_unfilled_columns, unconstify(Target *, target), NULL);
+	if (!only_inserts)
+		finding_try("target", check_replica_identity, unconstify(Target *, target), NULL);
 	if (outline->pending != NULL)
 		finding_ok("ddl", "%s", outline->pending);
 }

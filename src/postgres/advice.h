@@ -15,6 +15,7 @@ extern void advise_on_cursor(const Selection *selection, const Leaves *leaves,
 
 /* Of a table that the run would create, and of one that is there. */
 extern void advise_on_new_target(RangeVar *name, RowSchema *source, bool keyed);
-extern void advise_on_target(const Target *target, const Outline *outline, const RowSchema *source);
+extern void advise_on_target(const Target *target, const Outline *outline, const RowSchema *source,
+							 bool only_inserts);
 
 #endif

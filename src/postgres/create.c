@@ -99,13 +99,25 @@ create_schema_sql(const RangeVar *name)
 	return psprintf("CREATE SCHEMA %s", quote_identifier(name->schemaname));
 }
 
+void
+create_refuse_kind(const char *target)
+{
+	ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
+			errmsg("%s cannot be the target of a job", target),
+			errhint("Name a table, a foreign table or an updatable view that is neither "
+					"temporary nor a system catalog."));
+}
+
 char *
 create_table_name(const RangeVar *name)
 {
-	return quote_qualified_identifier(create_schema_sql(name) != NULL
-										  ? name->schemaname
-										  : get_namespace_name(RangeVarGetCreationNamespace(name)),
-									  name->relname);
+	Oid schema = create_schema_sql(name) != NULL ? InvalidOid : RangeVarGetCreationNamespace(name);
+	char *table = quote_qualified_identifier(
+		OidIsValid(schema) ? get_namespace_name(schema) : name->schemaname, name->relname);
+
+	if (isTempNamespace(schema))
+		create_refuse_kind(table);
+	return table;
 }
 
 char *

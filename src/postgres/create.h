@@ -31,6 +31,7 @@ extern Oid create_column_type(const RowColumn *column, int32 *typmod);
 extern char *create_type_sql(const RowColumn *column);
 extern char *create_column_sql(const RowColumn *column);
 
+pg_noreturn extern void create_refuse_kind(const char *target);
 pg_noreturn extern void create_refuse_shared_name(const RowColumn *first, const RowColumn *second,
 												  const char *name);
 

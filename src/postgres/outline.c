@@ -37,10 +37,7 @@ check_kind(const Outline *outline, Relation table)
 	if (IsSystemRelation(table) || table->rd_rel->relpersistence == RELPERSISTENCE_TEMP ||
 		(kind != RELKIND_RELATION && kind != RELKIND_PARTITIONED_TABLE && kind != RELKIND_VIEW &&
 		 kind != RELKIND_FOREIGN_TABLE))
-		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
-				errmsg("%s cannot be the target of a job", outline->name),
-				errhint("Name a table, a foreign table or an updatable view that is neither "
-						"temporary nor a system catalog."));
+		create_refuse_kind(outline->name);
 }
 
 static RowSchema *

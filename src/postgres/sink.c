@@ -548,7 +548,8 @@ postgres_sink_explain(Sink *sink)
 	if (self->target == NULL)
 		advise_on_new_target(self->name, self->source, sink->mode != MODE_APPEND);
 	else
-		advise_on_target(self->target, self->outline, self->source);
+		advise_on_target(self->target, self->outline, self->source,
+						 sink->mode == MODE_APPEND || self->is_empty);
 }
 
 static const SinkOps postgres_sink_ops = {
