@@ -89,8 +89,8 @@ quota_check(const Job *job, List *tables)
 			quota = own != NULL ? own : quota;
 		}
 	}
-	allowed = quota != NULL ? Min(quota->per_target, quota->in_all / targets) : PG_INT32_MAX;
-	if (runs > allowed)
+	allowed = quota != NULL ? Min(quota->per_target, quota->in_all / targets) : 0;
+	if (quota != NULL && runs > allowed)
 		finding_warn(
 			"schedule",
 			psprintf(
