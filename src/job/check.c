@@ -130,6 +130,14 @@ describe_source(void *unused)
 	check.schema = runner_describe(check.table->source);
 }
 
+/* Only a service that misbehaves yields one. */
+static void
+refuse_row(ReadRequest *request, Row *row)
+{
+	ereport(ERROR, errcode(ERRCODE_PROTOCOL_VIOLATION),
+			errmsg("the source gave a row where only a plan was asked for"));
+}
+
 static void
 ignore_page(ReadRequest *request)
 {
@@ -145,6 +153,7 @@ rehearse_read(void *argument)
 		.from = bookmark_load(route).bookmark,
 		.appends = route_mode(route, check.schema->nkeys > 0) == MODE_APPEND,
 		.row_context = CurrentMemoryContext,
+		.emit = refuse_row,
 		.end_page = ignore_page,
 	};
 
