@@ -6,8 +6,8 @@ from bench.paths.incremental import Incremental
 from bench.paths.insert_all import InsertAll
 from bench.paths.load import Load
 from bench.paths.parquet import Parquet
-from bench.paths.pull import Pull, PullExisting
-from bench.paths.refresh import Replace, Upsert
+from bench.paths.pull import Pull, PullExisting, PullPartitioned
+from bench.paths.refresh import Replace, Upsert, UpsertAll, UpsertPartitioned
 from bench.paths.streams import Write, Zerobus
 
 PATHS: dict[str, type[Path]] = {
@@ -15,7 +15,10 @@ PATHS: dict[str, type[Path]] = {
     for path in (
         Pull,
         PullExisting,
+        PullPartitioned,
         Upsert,
+        UpsertAll,
+        UpsertPartitioned,
         Replace,
         InsertAll,
         Load,

@@ -32,14 +32,17 @@ class Pull(Path):
             if self.data.copies == 1 and not self._dump.exists():
                 self._check_values(tables[0])
                 self.db.sql(f"CREATE TABLE {self._model} (LIKE {tables[0]} INCLUDING ALL)")
-                self.db.sql(f"COPY {tables[0]} TO '{self._dump}' (FORMAT binary)")
+                self.db.sql(f"COPY (TABLE {tables[0]}) TO '{self._dump}' (FORMAT binary)")
 
     @contextmanager
     def limit(self, repeats: int) -> Iterator[list[Statement]]:
         with self._targets(repeats) as tables:
             for table in tables:
-                self.db.sql(f"CREATE TABLE {table} (LIKE {self._model} INCLUDING ALL)")
+                self._create(table, self._model)
             yield [Statement(f"COPY {table} FROM STDIN (FORMAT binary)", self._dump) for table in tables]
+
+    def _create(self, table: str, model: str) -> None:
+        self.db.sql(f"CREATE TABLE {table} (LIKE {model} INCLUDING ALL)")
 
     def _prepare(self, tables: list[str]) -> None:
         """The job creates its table."""
@@ -69,4 +72,19 @@ class PullExisting(Pull):
 
     def _prepare(self, tables: list[str]) -> None:
         for table in tables:
-            self.db.sql(f"CREATE TABLE {table} (LIKE {self.data.workload.name} INCLUDING ALL)")
+            self._create(table, self.data.workload.name)
+
+
+class PullPartitioned(PullExisting):
+    """The same, with both sides' tables in ranges of the key."""
+
+    name = "pull_partitioned"
+    partitions = 500
+
+    def _create(self, table: str, model: str) -> None:
+        size = self.data.rows // self.partitions + 1
+        parts = (
+            f"CREATE TABLE {table}_{n} PARTITION OF {table} FOR VALUES FROM ({n * size}) TO ({(n + 1) * size})"
+            for n in range(self.partitions)
+        )
+        self.db.sql(f"CREATE TABLE {table} (LIKE {model} INCLUDING ALL) PARTITION BY RANGE (id); {'; '.join(parts)}")
