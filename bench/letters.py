@@ -1,11 +1,11 @@
 """A run that keeps dead letters, against the same run of sound rows without the option."""
 
-import time
 from collections.abc import Iterator
 from statistics import median
 from typing import Any
 
 from bench import report
+from bench.meter import Meter, Statement
 from cloud.tls import Identity
 from harness import Cluster, Database
 
@@ -13,7 +13,7 @@ NAME = "letters"
 ROWS = 300_000
 BAD_ROWS = 30
 TURNS = 5
-HEADINGS = ["Dead letters", "Off, ms", "On, no bad row", f"On, {BAD_ROWS} bad rows"]
+HEADINGS = ["Dead letters", "Off, CPU ms", "On, no bad row", f"On, {BAD_ROWS} bad rows"]
 
 KEEP = {"on_bad_row": "dead_letter"}
 VARIANTS = [("sound", {}), ("sound", KEEP), ("flawed", KEEP)]
@@ -24,9 +24,7 @@ EXISTING = f"CREATE TABLE copy ({COLUMNS}, CHECK (amount <> 'NaN'))"
 def time_run(db: Database, table: str, options: dict[str, str], sink: dict[str, Any], set_up: str) -> float:
     db.sql(f"DROP TABLE IF EXISTS copy; {set_up}")
     db.create_job("j", {"table": table}, sink | {"mode": "append"}, options)
-    start = time.perf_counter()
-    db.run("j")
-    seconds = time.perf_counter() - start
+    seconds = Meter(db).time([Statement("SELECT rivet_run('j')")]).cpu
     db.sql("SELECT rivet_drop_job('j')")
     return seconds
 
@@ -36,6 +34,7 @@ def table(cluster: Cluster, _tls: Identity | None) -> Iterator[str]:
     yield f"\n{report.row(HEADINGS)}"
     yield report.row(["---", *["--:"] * 3])
     with cluster.create_database() as db:
+        db.set({"client_min_messages": "error"})
         for name, amount in [
             ("sound", "i"),
             ("flawed", f"CASE i % {ROWS // BAD_ROWS} WHEN 1 THEN 'NaN' ELSE i + 0.0 END"),
