@@ -1,6 +1,6 @@
 /*
  * heap_reader.c
- *		Reading plain columns of a whole heap, without the executor's cost for each row.
+ *		Reading plain columns of a heap, without the executor's cost for each row.
  *
  * The planner has chosen the scan and ExecutorStart() has checked the rights; row security would
  * have left a filter.  Visibility and predicate locks are heapam's, as ever.  What is saved is the
@@ -9,7 +9,7 @@
 #include "postgres.h"
 
 #include "access/heapam.h"
-#include "access/tableam.h"
+#include "access/sysattr.h"
 #include "utils/rel.h"
 
 #include "base/compat.h"
@@ -26,65 +26,83 @@ typedef struct Attribute
 	int place; /* in the result; past its end if the attribute is not wanted */
 } Attribute;
 
-typedef struct HeapReader
+struct HeapReader
 {
 	TupleDesc description;
 	Attribute *attributes; /* up to the last that is wanted */
 	int nattributes;
+	int xmin_place;
 	Datum *values;
 	bool *isnull;
-} HeapReader;
+};
 
-/* 0 if the result is no column of the table. */
+/* 0 if the result is neither a column of the table, nor its xmin or tableoid. */
 static int
 attribute_number(const TargetEntry *entry)
 {
-	return IsA(entry->expr, Var) && !entry->resjunk ? Max(((Var *) entry->expr)->varattno, 0) : 0;
+	int number = IsA(entry->expr, Var) && !entry->resjunk ? ((Var *) entry->expr)->varattno : 0;
+
+	return number == MinTransactionIdAttributeNumber || number == TableOidAttributeNumber
+			   ? number
+			   : Max(number, 0);
 }
 
-bool
-heap_reader_can_run(const PlanState *state)
+static bool
+only_picks_columns(const Plan *plan)
 {
-	Bitmapset *seen = bms_make_singleton(0);
+	Bitmapset *seen = bms_make_singleton(-FirstLowInvalidHeapAttributeNumber);
 	ListCell *cell;
 
-	if (!IsA(state, SeqScanState) || state->plan->qual != NIL ||
-		((ScanState *) state)->ss_currentRelation->rd_tableam != GetHeapamTableAmRoutine())
-		return false;
-	foreach(cell, state->plan->targetlist)
+	foreach(cell, plan->targetlist)
 	{
-		if (bms_is_member(attribute_number(lfirst(cell)), seen))
+		int member = attribute_number(lfirst(cell)) - FirstLowInvalidHeapAttributeNumber;
+
+		if (bms_is_member(member, seen))
 			return false;
-		seen = bms_add_member(seen, attribute_number(lfirst(cell)));
+		seen = bms_add_member(seen, member);
 	}
-	return true;
+	return plan->qual == NIL;
 }
 
-static HeapReader
-create_reader(TupleDesc description, List *results)
+static void
+place_result(HeapReader *reader, Relation heap, int number, int place)
 {
+	if (number == TableOidAttributeNumber)
+		reader->values[place] = ObjectIdGetDatum(RelationGetRelid(heap));
+	else if (number == MinTransactionIdAttributeNumber)
+		reader->xmin_place = place;
+	else
+		reader->attributes[number - 1].place = place;
+	reader->nattributes = Max(reader->nattributes, number);
+}
+
+HeapReader *
+heap_reader_create(const ScanState *node)
+{
+	TupleDesc description = RelationGetDescr(node->ss_currentRelation);
+	List *results = node->ps.plan->targetlist;
 	int count = list_length(results);
-	HeapReader reader = {
+	HeapReader *reader;
+
+	if (!only_picks_columns(node->ps.plan))
+		return NULL;
+	reader = palloc(sizeof(HeapReader));
+	*reader = (HeapReader){
 		.description = description,
 		.attributes = palloc(sizeof(Attribute) * description->natts),
+		.xmin_place = count,
 		.values = palloc0(sizeof(Datum) * (count + 1)),
 		.isnull = palloc0(sizeof(bool) * (count + 1)),
 	};
-
 	for (int i = 0; i < description->natts; i++)
 	{
 		Form_pg_attribute stored = TupleDescAttr(description, i);
 
-		reader.attributes[i] = (Attribute){
+		reader->attributes[i] = (Attribute){
 			stored->attlen, att_align_nominal(1, stored->attalign) - 1, stored->attbyval, count};
 	}
 	for (int i = 0; i < count; i++)
-	{
-		int number = attribute_number(list_nth(results, i));
-
-		reader.attributes[number - 1].place = i;
-		reader.nattributes = Max(reader.nattributes, number);
-	}
+		place_result(reader, node->ss_currentRelation, attribute_number(list_nth(results, i)), i);
 	return reader;
 }
 
@@ -147,6 +165,7 @@ read_tuple(const HeapReader *reader, HeapTuple tuple)
 	int stored = Min((int) HeapTupleHeaderGetNatts(header), reader->nattributes);
 
 	prefetch(tuple);
+	reader->values[reader->xmin_place] = TransactionIdGetDatum(HeapTupleHeaderGetRawXmin(header));
 	if (HeapTupleHasNulls(tuple))
 		deform(reader, data, header->t_bits, stored);
 	else
@@ -162,19 +181,13 @@ read_tuple(const HeapReader *reader, HeapTuple tuple)
 }
 
 void
-heap_reader_run(PlanState *state, ScanCallback callback, void *argument)
+heap_reader_run(const HeapReader *reader, TableScanDesc scan, ScanCallback callback, void *argument)
 {
-	MemoryContext caller = MemoryContextSwitchTo(state->state->es_query_cxt);
-	Relation table = ((ScanState *) state)->ss_currentRelation;
-	HeapReader reader = create_reader(RelationGetDescr(table), state->plan->targetlist);
-	TableScanDesc scan = table_beginscan(table, state->state->es_snapshot, 0, NULL);
 	HeapTuple tuple;
 
 	while ((tuple = heap_getnext(scan, ForwardScanDirection)) != NULL)
 	{
-		read_tuple(&reader, tuple);
-		callback(reader.values, reader.isnull, argument);
+		read_tuple(reader, tuple);
+		callback(reader->values, reader->isnull, argument);
 	}
-	table_endscan(scan);
-	MemoryContextSwitchTo(caller);
 }

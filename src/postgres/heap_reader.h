@@ -1,6 +1,6 @@
 /*
  * heap_reader.h
- *		Reading plain columns of a whole heap, without the executor's cost for each row.
+ *		Reading plain columns of a heap, without the executor's cost for each row.
  */
 #ifndef RIVET_POSTGRES_HEAP_READER_H
 #define RIVET_POSTGRES_HEAP_READER_H
@@ -9,10 +9,13 @@
 
 #include "postgres/scan.h"
 
-/* Whether a started plan is a sequential scan of a heap that filters and computes nothing. */
-extern bool heap_reader_can_run(const PlanState *state);
+typedef struct HeapReader HeapReader;
 
-/* In place of ExecutorRun(). */
-extern void heap_reader_run(PlanState *state, ScanCallback callback, void *argument);
+/* For a started sequential scan of a heap; NULL if it filters or computes anything. */
+extern HeapReader *heap_reader_create(const ScanState *node);
+
+/* In place of running that node. */
+extern void heap_reader_run(const HeapReader *reader, TableScanDesc scan, ScanCallback callback,
+							void *argument);
 
 #endif

@@ -10,7 +10,7 @@
 #include "utils/snapmgr.h"
 
 #include "base/compat.h"
-#include "postgres/heap_reader.h"
+#include "postgres/blocks.h"
 #include "postgres/scan.h"
 #include "row/run.h"
 
@@ -115,26 +115,63 @@ plan(const char *sql, Snapshot snapshot)
 	return statement;
 }
 
+static QueryDesc *
+start(PlannedStmt *statement, const char *sql, Snapshot snapshot)
+{
+	QueryDesc *query;
+
+	PushActiveSnapshot(snapshot);
+	query = CreateQueryDesc(statement, sql, GetActiveSnapshot(), InvalidSnapshot, None_Receiver,
+							NULL, NULL, 0);
+	ExecutorStart(query, 0);
+	return query;
+}
+
+static void
+end(QueryDesc *query)
+{
+	ExecutorFinish(query);
+	ExecutorEnd(query);
+	FreeQueryDesc(query);
+	PopActiveSnapshot();
+}
+
+static void
+read_ranges(BlockScan *blocks, List *ranges, ScanCallback callback, void *argument)
+{
+	ListCell *cell;
+
+	foreach(cell, ranges)
+		blocks_read(blocks, lfirst(cell), callback, argument);
+}
+
 static void
 execute(PlannedStmt *statement, const char *sql, Snapshot snapshot, ScanCallback callback,
 		void *argument)
 {
 	ScanReceiver receiver = {*None_Receiver, callback, argument};
-	QueryDesc *query;
+	QueryDesc *query = start(statement, sql, snapshot);
+	BlockScan *blocks = blocks_begin(query->planstate);
 
-	PushActiveSnapshot(snapshot);
 	receiver.base.receiveSlot = receive_slot;
-	query = CreateQueryDesc(statement, sql, GetActiveSnapshot(), InvalidSnapshot, &receiver.base,
-							NULL, NULL, 0);
-	ExecutorStart(query, 0);
-	if (heap_reader_can_run(query->planstate))
-		heap_reader_run(query->planstate, callback, argument);
+	query->dest = &receiver.base;
+	if (blocks != NULL)
+		read_ranges(blocks, blocks_all(blocks), callback, argument);
 	else
 		compat_executor_run(query);
-	ExecutorFinish(query);
-	ExecutorEnd(query);
-	FreeQueryDesc(query);
-	PopActiveSnapshot();
+	end(query);
+}
+
+bool
+scan_ranges(const char *sql, List *ranges, Snapshot snapshot, ScanCallback callback, void *argument)
+{
+	QueryDesc *query = start(plan(sql, snapshot), sql, snapshot);
+	BlockScan *blocks = blocks_begin(query->planstate);
+
+	if (blocks != NULL)
+		read_ranges(blocks, ranges, callback, argument);
+	end(query);
+	return blocks != NULL;
 }
 
 void

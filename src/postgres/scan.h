@@ -6,6 +6,7 @@
 #define RIVET_POSTGRES_SCAN_H
 
 #include "nodes/parsenodes.h"
+#include "storage/block.h"
 #include "utils/snapshot.h"
 
 #include "row/row.h"
@@ -25,6 +26,20 @@ extern void scan_execute(const char *sql, Snapshot snapshot, ScanCallback callba
 
 /* The same, if each row is one of the run's: the planner's estimate then shows in its progress. */
 extern void scan_for_run(const char *sql, Snapshot snapshot, ScanCallback callback, void *argument);
+
+typedef struct BlockRange
+{
+	Oid leaf;
+	BlockNumber start;
+	BlockNumber end; /* the first that is left out; InvalidBlockNumber for all the rest */
+} BlockRange;
+
+/*
+ * Reads the rows that lie in a list of BlockRange.  Returns false, having read nothing, if the plan
+ * is more than sequential scans of heaps; selection_scan_ranges() has an answer to that.
+ */
+extern bool scan_ranges(const char *sql, List *ranges, Snapshot snapshot, ScanCallback callback,
+						void *argument);
 
 /* Reads only if the planner expects that to take a few milliseconds, and returns whether it did. */
 extern bool scan_if_cheap(const char *sql, Snapshot snapshot, ScanCallback callback,

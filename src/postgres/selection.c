@@ -134,6 +134,29 @@ selection_sql(const Selection *selection, const char *columns, const char *condi
 	return bind_bookmark(sql, selection->bookmark);
 }
 
+static char *
+range_condition(const BlockRange *range)
+{
+	return psprintf("tableoid OPERATOR(pg_catalog.=) '%u' AND ctid OPERATOR(pg_catalog.>=) "
+					"'(%u,0)' AND ctid OPERATOR(pg_catalog.<) '(%u,0)'",
+					range->leaf, range->start, range->end);
+}
+
+void
+selection_scan_ranges(const Selection *selection, const char *columns, const char *condition,
+					  List *ranges, Snapshot snapshot, ScanCallback callback, void *argument)
+{
+	ListCell *cell;
+
+	if (scan_ranges(selection_sql(selection, columns, condition), ranges, snapshot, callback,
+					argument))
+		return;
+	foreach(cell, ranges)
+		scan_execute(selection_sql(selection, columns,
+								   selection_and(condition, range_condition(lfirst(cell)))),
+					 snapshot, callback, argument);
+}
+
 char *
 selection_columns(const Selection *selection)
 {
