@@ -202,6 +202,7 @@ bigquery_table_open(BigQueryTable *table, Sink *sink, RowSchema *schema)
 	rows = net_json_string(table->resource, "numRows");
 	table->has_rows = (rows != NULL && strcmp(rows, "0") != 0) ||
 					  json_object_get(table->resource, "streamingBuffer") != NULL;
+	sink->target_is_empty = !table->has_rows;
 	table->is_new = sink->target_is_new = existing == NULL;
 	table->plan =
 		evolve_plan(sink, schema, existing, &bigquery_types, table->name, &table->alterations);

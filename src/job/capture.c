@@ -107,6 +107,7 @@ run_round(Job *job, Feed *feed)
 	ErrorData *error;
 
 	refuse_undefined(round.tables);
+	current_run.is_copying = false;
 	error = transaction_try(take_in_and_deliver, &round);
 	if (feed->ops->confirm != NULL)
 	{
@@ -114,9 +115,11 @@ run_round(Job *job, Feed *feed)
 		feed->ops->confirm(feed, capture_primary_bookmarks(round.tables));
 		transaction_commit();
 	}
-	if (error != NULL)
+
+	/* A table that fails stops no other's copy.  If it still fails, the last round says so. */
+	if (error != NULL && !current_run.is_copying)
 		ReThrowError(error);
-	return round.has_more;
+	return round.has_more || current_run.is_copying;
 }
 
 void

@@ -11,6 +11,7 @@
 #include "job/outlet.h"
 #include "job/retry.h"
 #include "job/progress.h"
+#include "row/step.h"
 
 typedef struct Fanout
 {
@@ -43,6 +44,12 @@ end_page(ReadRequest *request)
 		outlet_end_page(lfirst(cell));
 }
 
+static bool
+has_rows_to_replace(const Sink *sink)
+{
+	return !sink->target_is_new && !sink->target_is_empty && sink->ops->flush == NULL;
+}
+
 void
 fanout_read(Source *source, const RowSchema *schema, List *deliveries, const Bookmark *until)
 {
@@ -71,12 +78,18 @@ fanout_read(Source *source, const RowSchema *schema, List *deliveries, const Boo
 			fanout.outlets = lappend(fanout.outlets, outlet);
 		fanout.request.takes_flaws |= delivery->route->sink->letters != NULL;
 		fanout.request.appends |= delivery->route->sink->mode == MODE_APPEND;
+		fanout.request.replaces_rows |= has_rows_to_replace(delivery->route->sink);
 	}
 
 	progress_set_phase(PHASE_READING);
+	if (source->spec->replication.type != REPLICATION_FULL)
+		step_begin(&fanout.request);
 	if (fanout.outlets != NIL)
 		source->ops->read(source, &fanout.request);
-	if (current_run.is_retry)
+	step_end(&fanout.request);
+
+	/* A later step may bring the letters' rows by itself. */
+	if (current_run.is_retry && !fanout.request.step.ended_early)
 		retry_letters(source, &fanout.request, outlets);
 	progress_set_phase(PHASE_FINISHING);
 

@@ -16,6 +16,7 @@ typedef struct ColumnRule
 	bool null_if_invalid;
 } ColumnRule;
 
+typedef struct Job Job;
 typedef struct JobTable JobTable;
 
 /* The way from one source table to one sink.  Each has its own bookmark and intent. */
@@ -39,11 +40,15 @@ struct JobTable
 	Source *source;
 	List *routes;
 	ErrorData *error; /* why it cannot run, in which case only its name counts */
+
+	/* For tables_define_again(). */
+	const Job *defined_by;
+	const struct TableEntry *entry;
 };
 
 #define EVERY_CONTINUOUS (-1)
 
-typedef struct Job
+struct Job
 {
 	/* As in rivet.jobs.  The three parts of the definition are JSON text. */
 	const char *name;
@@ -61,7 +66,7 @@ typedef struct Job
 	int64 timeout; /* microseconds, or 0 */
 	int64 every;   /* the same, or EVERY_CONTINUOUS */
 	int max_dead_letters;
-} Job;
+};
 
 /*
  * The stored job, if the current user has its owner's rights.  If there is none, job_find() gives

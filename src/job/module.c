@@ -13,6 +13,7 @@
 #include "job/launcher.h"
 #include "net/retry.h"
 #include "job/watch.h"
+#include "row/step.h"
 
 PG_MODULE_MAGIC;
 
@@ -23,6 +24,7 @@ _PG_init(void)
 {
 	history_define_settings();
 	net_define_settings();
+	step_define_settings();
 	watch_define_settings();
 	if (process_shared_preload_libraries_in_progress)
 	{

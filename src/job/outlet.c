@@ -8,6 +8,7 @@
 
 #include "job/outlet.h"
 #include "row/changes.h"
+#include "row/step.h"
 
 struct Outlet
 {
@@ -26,6 +27,7 @@ struct Outlet
 	int64 last_number;
 
 	Datum op_names[ROW_TRUNCATE + 1];
+	RowOp plain_op; /* of each row, unless the source is cdc */
 	bool truncates_last;
 	bool skips_truncate; /* the first copy of a cdc job, into a new log */
 
@@ -97,6 +99,10 @@ begin_changes(Outlet *outlet)
 	if (sink->has_deletes)
 		return;
 
+	/* After its backfill such a job cannot tell a new row from a changed one. */
+	if (sink->resuming && !step_continues_first_copy(&outlet->delivery->state.bookmark))
+		outlet->plain_op = ROW_UPDATE;
+
 	/* Where rows show one by one, the truncate of a full job is the mark that all are there. */
 	outlet->truncates_last = sink->is_full && sink->ops->flush != NULL;
 	if (bookmark_is_empty(&outlet->delivery->state.bookmark) && !outlet->truncates_last &&
@@ -135,8 +141,7 @@ describe_change(Outlet *outlet, const Row *row)
 
 	if (!outlet->sink->has_deletes)
 	{
-		/* After its backfill such a job cannot tell a new row from a changed one. */
-		values[CHANGES_OP] = outlet->op_names[outlet->sink->resuming ? ROW_UPDATE : ROW_INSERT];
+		values[CHANGES_OP] = outlet->op_names[outlet->plain_op];
 		values[CHANGES_SEQ] = Int64GetDatum(row->number);
 		return;
 	}

@@ -15,6 +15,7 @@
 #include "job/transaction.h"
 #include "job/progress.h"
 #include "job/standing.h"
+#include "row/step.h"
 
 /* One transaction's worth: a source, and the sinks that commit or fail together. */
 typedef struct Pass
@@ -24,7 +25,17 @@ typedef struct Pass
 	Spool *fill;		   /* or NULL */
 	const Bookmark *until; /* see ReadRequest */
 	List *deliveries;
+	bool has_more; /* a read has ended early */
 } Pass;
+
+/* The steps of one table. */
+typedef struct TableRun
+{
+	JobTable *table;
+	MemoryContext context;
+	List *failed_targets; /* of secondary sinks, which take no part in later steps */
+	bool has_more;
+} TableRun;
 
 static void
 settle_table(const JobTable *table)
@@ -149,7 +160,7 @@ skip_if_idle(Pass *pass)
 		RouteState state = bookmark_load(lfirst(route));
 
 		*bookmark = state.bookmark;
-		if ((current_run.is_retry && state.has_letters) ||
+		if (step_is_unfinished(bookmark) || (current_run.is_retry && state.has_letters) ||
 			(!is_cdc && ((Route *) lfirst(route))->is_local) ||
 			!pass->source->ops->skip(pass->source, bookmark))
 			return false;
@@ -201,7 +212,12 @@ run_pass(Pass *pass)
 	transaction_commit();
 
 	foreach(cell, pass->deliveries)
-		delivery_commit(lfirst(cell));
+	{
+		const Delivery *delivery = lfirst(cell);
+
+		delivery_commit(delivery);
+		pass->has_more |= step_is_unfinished(&delivery->intent.next);
+	}
 }
 
 static void
@@ -228,46 +244,6 @@ warn(const ErrorData *error, const char *kind, const char *name)
 			error->hint != NULL ? errhint("%s", error->hint) : 0);
 }
 
-static void
-try_secondary(Route *route, const Pass *primaries)
-{
-	const Delivery *first = primaries->deliveries != NIL ? linitial(primaries->deliveries) : NULL;
-	Pass pass = {
-		.routes = list_make1(route),
-		.fill = primaries->fill,
-		.until = first != NULL ? &first->intent.next : NULL,
-	};
-	ErrorData *error = transaction_try(run_secondary, &pass);
-
-	if (error == NULL)
-		return;
-	history_note_secondary_failure(route->sink->target, error);
-	standing_note_secondary_failure(route->sink->target, error);
-	warn(error, "secondary sink", route->sink->target);
-}
-
-static void
-run_table(void *argument)
-{
-	JobTable *table = argument;
-	Pass primaries = {table->source, table_routes(table, false)};
-	List *secondaries = table_routes(table, true);
-	const SourceSpec *spec = table->source->spec;
-	ListCell *cell;
-
-	/* A feed has set its changes aside already, and a retry reads other keys for each sink. */
-	if (secondaries != NIL && spec->uris == NIL && spec->replication.type != REPLICATION_CDC &&
-		!current_run.is_retry)
-		primaries.fill = spool_create(table->source);
-
-	foreach(cell, primaries.routes)
-		delivery_settle_earlier(lfirst(cell));
-	transaction_begin();
-	run_pass(&primaries);
-	foreach(cell, secondaries)
-		try_secondary(lfirst(cell), &primaries);
-}
-
 static bool
 has_name(List *names, const char *name)
 {
@@ -279,6 +255,97 @@ has_name(List *names, const char *name)
 			return true;
 	}
 	return false;
+}
+
+static void
+try_secondary(TableRun *run, Route *route, const Pass *primaries)
+{
+	const Delivery *first = primaries->deliveries != NIL ? linitial(primaries->deliveries) : NULL;
+	Pass pass = {
+		.routes = list_make1(route),
+		.fill = primaries->fill,
+		.until =
+			first != NULL && !step_is_unfinished(&first->intent.next) ? &first->intent.next : NULL,
+	};
+	ErrorData *error = transaction_try(run_secondary, &pass);
+	MemoryContext caller;
+
+	if (error == NULL)
+	{
+		run->has_more |= pass.has_more;
+		return;
+	}
+	history_note_secondary_failure(route->sink->target, error);
+	standing_note_secondary_failure(route->sink->target, error);
+	warn(error, "secondary sink", route->sink->target);
+	caller = MemoryContextSwitchTo(run->context);
+	run->failed_targets = lappend(run->failed_targets, pstrdup(route->sink->target));
+	MemoryContextSwitchTo(caller);
+}
+
+static void
+advance_epoch(void)
+{
+	current_run.epoch = Max(current_run.epoch + 1, (GetCurrentTimestamp() - SetEpochTimestamp()));
+}
+
+static JobTable *
+table_for_next_step(const JobTable *table)
+{
+	JobTable *again;
+
+	advance_epoch();
+	transaction_begin();
+	job_check_runs_as_owner(table->job);
+	again = tables_define_again(table);
+	transaction_commit();
+	return again;
+}
+
+static void
+run_step(void *argument)
+{
+	TableRun *run = argument;
+	JobTable *table = run->has_more ? table_for_next_step(run->table) : run->table;
+	Pass primaries = {table->source, table_routes(table, false)};
+	List *secondaries = NIL;
+	const SourceSpec *spec = table->source->spec;
+	ListCell *cell;
+
+	foreach(cell, table_routes(table, true))
+	{
+		if (!has_name(run->failed_targets, ((Route *) lfirst(cell))->sink->target))
+			secondaries = lappend(secondaries, lfirst(cell));
+	}
+
+	/* A feed has set its changes aside already, and a retry reads other keys for each sink. */
+	if (secondaries != NIL && spec->uris == NIL && spec->replication.type != REPLICATION_CDC &&
+		!current_run.is_retry)
+		primaries.fill = spool_create(table->source);
+
+	foreach(cell, primaries.routes)
+		delivery_settle_earlier(lfirst(cell));
+	transaction_begin();
+	run_pass(&primaries);
+	run->has_more = primaries.has_more;
+	foreach(cell, secondaries)
+		try_secondary(run, lfirst(cell), &primaries);
+}
+
+/* The copy of a cdc job goes on in the next round, so that the stream is consumed meanwhile. */
+static ErrorData *
+run_table(JobTable *table)
+{
+	TableRun run = {table, CurrentMemoryContext};
+	bool is_cdc = table->source->spec->replication.type == REPLICATION_CDC;
+	ErrorData *error;
+
+	do
+		error = transaction_try(run_step, &run);
+	while (error == NULL && run.has_more && !is_cdc);
+	if (error == NULL && run.has_more)
+		current_run.is_copying = current_run.is_behind = true;
+	return error;
 }
 
 /* A table that later takes a dropped one's name has other rows, so it must start afresh. */
@@ -309,7 +376,7 @@ runner_list_tables(const Job *job)
 	ListCell *cell;
 
 	progress_set_phase(PHASE_STARTING);
-	current_run.epoch = Max(current_run.epoch + 1, (GetCurrentTimestamp() - SetEpochTimestamp()));
+	advance_epoch();
 	transaction_begin();
 	job_check_runs_as_owner(job->name);
 	tables = tables_current(job, &gone);
@@ -345,7 +412,7 @@ runner_run_tables(List *tables)
 		ErrorData *error;
 
 		progress_set_table(table->name, foreach_current_index(cell), list_length(tables));
-		error = table->error != NULL ? table->error : transaction_try(run_table, table);
+		error = table->error != NULL ? table->error : run_table(table);
 		standing_end_table(error);
 		if (error == NULL && table->is_listed)
 			history_note_table_rows(table->name, run_totals.rows_written - written);

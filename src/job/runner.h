@@ -17,7 +17,10 @@ extern List *runner_list_tables(const Job *job);
 
 extern void runner_warn_no_tables(const Job *job);
 
-/* A table that fails stops no other.  The error is raised after the last. */
+/*
+ * A table that fails stops no other.  The error is raised after the last.  A backfill
+ * runs to its end; but that of a cdc job takes one step, and sets current_run.is_copying.
+ */
 extern void runner_run_tables(List *tables);
 
 /* The source's columns, checked, and with the job's key. */

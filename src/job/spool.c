@@ -15,6 +15,7 @@
 
 #include "base/compat.h"
 #include "job/spool.h"
+#include "row/step.h"
 
 #define MEMORY_KB 4096
 #define MAX_BYTES (INT64CONST(2) * 1024 * 1024 * 1024)
@@ -153,6 +154,7 @@ read_copy(Source *source, ReadRequest *request)
 	}
 	ExecDropSingleTupleTableSlot(slot);
 	request->next = spool->delivery.intent.next;
+	request->step.ended_early = step_is_unfinished(&request->next);
 }
 
 static const SinkOps spool_sink_ops = {.write = spool_write, .end_page = spool_end_page};

@@ -93,11 +93,24 @@ define_table(const Job *job, const TableEntry *entry, const char *spelling)
 	table->max_dead_letters = job->max_dead_letters;
 	table->name = spelling;
 	table->is_listed = spelling != NULL;
+	table->defined_by = job;
+	table->entry = entry;
 	if (entry->is_pattern)
 		table->error = attempt_call(define, &(Definition){job, entry, table});
 	else
 		define(&(Definition){job, entry, table});
 	return table;
+}
+
+JobTable *
+tables_define_again(const JobTable *table)
+{
+	JobTable *again =
+		define_table(table->defined_by, table->entry, table->is_listed ? table->name : NULL);
+
+	if (again->error != NULL)
+		ReThrowError(again->error);
+	return again;
 }
 
 /* The first that matches. */

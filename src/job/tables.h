@@ -21,6 +21,9 @@ extern List *tables_known(const Job *job);
  */
 extern List *tables_current(const Job *job, List **gone);
 
+/* With a source and sinks that have not been used.  Uses no network. */
+extern JobTable *tables_define_again(const JobTable *table);
+
 /* The table that a user means by `name`, or an error.  Uses no network. */
 extern JobTable *tables_find(const Job *job, const char *name);
 

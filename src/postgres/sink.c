@@ -134,6 +134,7 @@ check_may_replace(PostgresSink *self)
 
 	self->is_empty =
 		sink->is_dry ? !target_has_more_rows(self->target, 0) : claim_if_empty(self->target);
+	sink->target_is_empty = self->is_empty;
 	if (was_created_by_job(sink, self->target->relid))
 		return;
 	if (!self->is_empty)
@@ -175,7 +176,7 @@ find_or_create(PostgresSink *self, RowSchema *schema)
 	LockRelationOid(relid, RowExclusiveLock);
 	CreateComments(relid, RelationRelationId, 0, creation_comment(sink));
 	sink->memo = state_put(sink->memo, MEMO_CREATED, creation_memo(relid));
-	self->is_new = self->is_empty = true;
+	self->is_new = self->is_empty = sink->target_is_empty = true;
 	return relid;
 }
 

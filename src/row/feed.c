@@ -8,6 +8,7 @@
 
 #include "row/feed.h"
 #include "row/state.h"
+#include "row/step.h"
 
 #define STATE_EPOCH "epoch"
 
@@ -30,6 +31,9 @@ read_begin_copy(ReadRequest *request, const char *state)
 	Row truncate = {palloc0(sizeof(Datum) * ncolumns), palloc(sizeof(bool) * ncolumns),
 					.op = ROW_TRUNCATE, .is_marker = true};
 
+	/* Readers of a whole target must never find a part in its place. */
+	if (request->replaces_rows && !step_is_unfinished(&request->from))
+		request->step = (Step){0};
 	request->epoch = Max(current_run.epoch, stored_epoch(&request->from) + 1);
 	memset(truncate.isnull, true, ncolumns);
 	request->emit(request, &truncate);

@@ -46,7 +46,8 @@ struct Feed
 /*
  * A read either copies its table or goes on with its changes, and says which before its first row.
  * A copy begins with a truncate, and its rows have position 0 and `seq` from 1.  The next
- * bookmark's state must hold what read_begin_copy() adds to `state`.
+ * bookmark's state must hold what read_begin_copy() adds to `state`.  One that ends early (see
+ * row/step.h) goes on in the next round, after read_resume_stream().
  */
 extern char *read_begin_copy(ReadRequest *request, const char *state);
 extern void read_resume_stream(ReadRequest *request);

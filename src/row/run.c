@@ -34,6 +34,7 @@ run_note_remote_job(const char *id)
 void
 run_pace(int seconds)
 {
+	current_run.min_step_ms = Max(current_run.min_step_ms, seconds * INT64CONST(1000));
 	current_run.min_cycle_ms = Max(current_run.min_cycle_ms, seconds * INT64CONST(1000));
 }
 

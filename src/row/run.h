@@ -21,8 +21,14 @@ typedef struct CurrentRun
 	/* What the sinks of a continuous job ask for, from the start of this round to the next. */
 	int64 min_cycle_ms;
 
+	/* The same, for the steps of a backfill; see row/step.h. */
+	int64 min_step_ms;
+
 	/* This round of a cdc job leaves changes for the next. */
 	bool is_behind;
+
+	/* It has left a copy unfinished. */
+	bool is_copying;
 } CurrentRun;
 
 typedef struct RunTotals
@@ -51,7 +57,8 @@ extern void run_note_remote_job(const char *id);
 
 /*
  * For a sink that has a quota or leaves files, when it opens: a continuous job is to come back no
- * sooner than this.  The second is for a quota that tables share, and adds up over them.
+ * sooner than this, nor a backfill to commit.  The second is for a quota that tables share, and
+ * adds up over them.
  */
 extern void run_pace(int seconds);
 extern void run_pace_shared(int seconds);

@@ -119,6 +119,9 @@ struct Sink
 	/* Set by open() in MODE_CHANGES if there is no log yet, which then needs no "truncate". */
 	bool target_is_new;
 
+	/* Set by open() in a cdc job that is not `resuming`, if the target has no rows. */
+	bool target_is_empty;
+
 	/* The sink's own note about its target, stored with the rows and kept by a reset; or NULL. */
 	const char *memo;
 };

@@ -10,6 +10,8 @@
 #ifndef RIVET_SOURCE_H
 #define RIVET_SOURCE_H
 
+#include "datatype/timestamp.h"
+
 #include "base/config.h"
 #include "base/server.h"
 #include "row/row.h"
@@ -54,6 +56,14 @@ typedef struct Bookmark
 	const char *state; /* whatever else the source needs to go on */
 } Bookmark;
 
+/* For row/step.h.  A limit of 0 is none. */
+typedef struct Step
+{
+	TimestampTz ends_at;
+	int64 ends_at_row; /* of run_totals.rows_read */
+	bool ended_early;
+} Step;
+
 typedef struct ReadRequest ReadRequest;
 
 struct ReadRequest
@@ -73,6 +83,9 @@ struct ReadRequest
 
 	bool appends; /* some sink would show a repeated row twice */
 	bool has_repeats;
+
+	Step step;
+	bool replaces_rows; /* some sink has rows, and would show a truncate only with its commit */
 
 	/* A value that cannot be converted goes in the row's `flaws`, and is no error. */
 	bool takes_flaws;
@@ -114,7 +127,7 @@ typedef struct SourceOps
 	/* The selected columns and, if they include all of it, the table's primary key. */
 	RowSchema *(*describe)(Source *source);
 
-	/* Yields the rows past request->from, all from one snapshot. */
+	/* Yields the rows past request->from, all from one snapshot; or see row/step.h. */
 	void (*read)(Source *source, ReadRequest *request);
 
 	/*
