@@ -81,6 +81,30 @@ object_aclcheck(Oid classid, Oid objectid, Oid roleid, AclMode mode)
 #define compat_new_wait_event(name, number) (PG_WAIT_EXTENSION + 1 + (number))
 #endif
 
+/* A foreign scan's path and role, and whether a collation orders by bytes. */
+#if PG_VERSION_NUM >= 180000
+#define compat_pathkey_descends(key) ((key)->pk_cmptype == COMPARE_GT)
+#define compat_collation_is_c(collation) (pg_newlocale_from_collation(collation)->collate_is_c)
+#define compat_foreign_path(root, rel, target, rows, startup, total, keys, outer, private)         \
+	create_foreignscan_path(root, rel, target, rows, 0, startup, total, keys, outer, NULL, NIL,    \
+							private)
+#elif PG_VERSION_NUM >= 170000
+#define compat_pathkey_descends(key) ((key)->pk_strategy == BTGreaterStrategyNumber)
+#define compat_collation_is_c(collation) lc_collate_is_c(collation)
+#define compat_foreign_path(root, rel, target, rows, startup, total, keys, outer, private)         \
+	create_foreignscan_path(root, rel, target, rows, startup, total, keys, outer, NULL, NIL, private)
+#else
+#define compat_pathkey_descends(key) ((key)->pk_strategy == BTGreaterStrategyNumber)
+#define compat_collation_is_c(collation) lc_collate_is_c(collation)
+#define compat_foreign_path(root, rel, target, rows, startup, total, keys, outer, private)         \
+	create_foreignscan_path(root, rel, target, rows, startup, total, keys, outer, NULL, private)
+#endif
+#if PG_VERSION_NUM >= 160000
+#define compat_scan_role(plan, estate) ((plan)->checkAsUser)
+#else
+#define compat_scan_role(plan, estate) (exec_rt_fetch((plan)->scan.scanrelid, estate)->checkAsUser)
+#endif
+
 /* For a statement on one table. */
 #if PG_VERSION_NUM >= 180000
 #define compat_init_range_table(estate, entry, permissions)                                        \

@@ -17,15 +17,35 @@
 #include "base/compat.h"
 #include "base/server.h"
 
-static void
-check_usage(Oid oid, const char *name)
+static Oid
+role_of(const Server *server)
 {
-	if (object_aclcheck(ForeignServerRelationId, oid, GetUserId(), ACL_USAGE) != ACLCHECK_OK)
+	return OidIsValid(server->role) ? server->role : GetUserId();
+}
+
+static void
+check_usage(const Server *server)
+{
+	Oid role = role_of(server);
+
+	if (object_aclcheck(ForeignServerRelationId, server->oid, role, ACL_USAGE) != ACLCHECK_OK)
 		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
-				errmsg("permission denied for foreign server %s", name),
+				errmsg("permission denied for foreign server %s", server->name),
 				errhint("Its owner can allow it with: GRANT USAGE ON FOREIGN SERVER %s TO %s;",
-						quote_identifier(name),
-						quote_identifier(GetUserNameFromId(GetUserId(), false))));
+						quote_identifier(server->name),
+						quote_identifier(GetUserNameFromId(role, false))));
+}
+
+Server *
+server_open_as(Oid oid, Oid role)
+{
+	Server *server = palloc(sizeof(Server));
+	ForeignServer *foreign = GetForeignServer(oid);
+
+	*server = (Server){oid, foreign->servername, GetForeignDataWrapper(foreign->fdwid)->fdwname,
+					   foreign->options, role};
+	check_usage(server);
+	return server;
 }
 
 ForeignServer *
@@ -50,13 +70,7 @@ server_open(const char *name)
 		ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT),
 				errmsg("server \"%s\" does not exist", name),
 				errhint("Create it with CREATE SERVER; \\des in psql lists the servers."));
-	check_usage(foreign->serverid, foreign->servername);
-
-	server->oid = foreign->serverid;
-	server->name = foreign->servername;
-	server->wrapper = GetForeignDataWrapper(foreign->fdwid)->fdwname;
-	server->options = foreign->options;
-	return server;
+	return server_open_as(foreign->serverid, InvalidOid);
 }
 
 const char *
@@ -104,11 +118,11 @@ List *
 server_mapping_options(const Server *server)
 {
 	AcceptInvalidationMessages();
-	check_usage(server->oid, server->name);
+	check_usage(server);
 
-	if (!has_mapping(GetUserId(), server) && !has_mapping(InvalidOid, server))
+	if (!has_mapping(role_of(server), server) && !has_mapping(InvalidOid, server))
 	{
-		const char *role = GetUserNameFromId(GetUserId(), false);
+		const char *role = GetUserNameFromId(role_of(server), false);
 
 		ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT),
 				errmsg("role \"%s\" has no user mapping for server \"%s\"", role, server->name),
@@ -116,5 +130,5 @@ server_mapping_options(const Server *server)
 						"(auth '...');",
 						quote_identifier(role), quote_identifier(server->name)));
 	}
-	return GetUserMapping(GetUserId(), server->oid)->options;
+	return GetUserMapping(role_of(server), server->oid)->options;
 }

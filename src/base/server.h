@@ -15,6 +15,7 @@ typedef struct Server
 	const char *name;
 	const char *wrapper; /* "rivet_spanner" */
 	List *options;		 /* of DefElem */
+	Oid role;			 /* whose rights and mapping count; InvalidOid for the current user's */
 } Server;
 
 /* The server that a definition means by this name, or NULL. */
@@ -23,12 +24,15 @@ extern struct ForeignServer *server_find(const char *name);
 /* Finds a server on which the current user has USAGE. */
 extern Server *server_open(const char *name);
 
+/* The same for another role, such as a view's owner. */
+extern Server *server_open_as(Oid oid, Oid role);
+
 /* The option's value, or NULL. */
 extern const char *server_option(const Server *server, const char *name);
 extern const char *server_required_option(const Server *server, const char *name);
 
 /*
- * The current user's mapping (or PUBLIC's) as it stands now, so that a rotated secret reaches a
+ * The role's mapping (or PUBLIC's) as it stands now, so that a rotated secret reaches a
  * running job.  Needs a transaction.  Raises an error if there is none.
  */
 extern List *server_mapping_options(const Server *server);

@@ -38,6 +38,10 @@ struct SpannerClient
 	ProtobufCBinaryData transaction_id; /* empty until a query in this session has begun one */
 	Spanner__Time *read_time;			/* NULL until the first has */
 	MemoryContext snapshot_context;		/* holds both */
+
+	/* See spanner_client_borrow(). */
+	SpannerClient *origin;
+	Spanner__Time *shared_time;
 };
 
 static const char *
@@ -78,6 +82,27 @@ spanner_check_access(Server *server)
 	bool answers = probe_grpc(server, "Spanner", endpoint, SERVICE_PATH "ExecuteStreamingSql");
 
 	return probe_credentials(server, google_auth_tokens(server), endpoint) && answers;
+}
+
+SpannerClient *
+spanner_client_borrow(SpannerClient *origin, Spanner__Time *read_time)
+{
+	SpannerClient *client = palloc(sizeof(SpannerClient));
+
+	*client = (SpannerClient){
+		.context = CurrentMemoryContext,
+		.server = origin->server,
+		.options = origin->options,
+		.database = origin->database,
+		.channel = origin->channel,
+		.session = origin->session != NULL ? pstrdup(origin->session) : NULL,
+		.read_time = read_time->seconds != 0 ? read_time : NULL,
+		.snapshot_context =
+			AllocSetContextCreate(CurrentMemoryContext, "Spanner snapshot", ALLOCSET_SMALL_SIZES),
+		.origin = origin,
+		.shared_time = read_time,
+	};
+	return client;
 }
 
 GrpcChannel *
@@ -142,6 +167,26 @@ spanner_param_set_bool(SpannerParam *param, bool value)
 	param->value.bool_value = value;
 }
 
+void
+spanner_param_set_array(SpannerParam *param, List *elements)
+{
+	Spanner__Type *element_type = palloc(sizeof(Spanner__Type));
+	Spanner__ListValue *list = palloc(sizeof(Spanner__ListValue));
+	ListCell *cell;
+
+	*element_type = param->type;
+	spanner__type__init(&param->type);
+	param->type.code = SPANNER_ARRAY;
+	param->type.array_element_type = element_type;
+
+	spanner__list_value__init(list);
+	list->values = palloc(sizeof(Spanner__Value *) * list_length(elements));
+	foreach(cell, elements)
+		list->values[list->n_values++] = &((SpannerParam *) lfirst(cell))->value;
+	param->value.kind_case = SPANNER__VALUE__KIND_LIST_VALUE;
+	param->value.list_value = list;
+}
+
 static List *
 routing_headers(const SpannerClient *client, const char *field, const char *resource)
 {
@@ -173,6 +218,8 @@ create_session(SpannerClient *client)
 	if (session->name[0] == '\0')
 		wire_malformed("The new session has no name.");
 	client->session = MemoryContextStrdup(client->context, session->name);
+	if (client->origin != NULL)
+		client->origin->session = MemoryContextStrdup(client->origin->context, session->name);
 }
 
 static Spanner__TransactionSelector *
@@ -292,6 +339,8 @@ spanner_client_note_transaction(SpannerClient *client, Wire message)
 	client->transaction_id = transaction->id;
 	if (client->read_time == NULL)
 		client->read_time = time;
+	if (client->shared_time != NULL)
+		*client->shared_time = *client->read_time;
 }
 
 bool
@@ -308,14 +357,18 @@ spanner_client_drop_lost_session(SpannerClient *client, const GrpcStatus *status
 }
 
 static const char *
-hint_for(const GrpcStatus *status)
+hint_for(const GrpcStatus *status, bool for_foreign_table)
 {
 	switch (status->code)
 	{
 		case GRPC_INVALID_ARGUMENT:
+			if (for_foreign_table)
+				return "If the table has just been altered in Spanner, run the statement again.";
 			return "Check the job's \"query\", \"where\" and \"params\", which must be in the "
 				   "database's own dialect.";
 		case GRPC_NOT_FOUND:
+			if (for_foreign_table)
+				return "Check the server's options \"project_id\", \"instance\" and \"database\".";
 			return "Check the server's options \"project_id\", \"instance\" and \"database\", and "
 				   "the names in the job's \"query\" or \"where\".";
 		case GRPC_PERMISSION_DENIED:
@@ -324,6 +377,9 @@ hint_for(const GrpcStatus *status)
 		case GRPC_UNAUTHENTICATED:
 			return "Check the credentials in the user mapping.";
 		case GRPC_FAILED_PRECONDITION:
+			if (for_foreign_table)
+				return "A statement or cursor must end within the database's "
+					   "version_retention_period (1 hour by default).";
 			return "If the snapshot has become too old, raise the database's "
 				   "version_retention_period (1 hour by default) above the run's duration plus "
 				   "\"exact_staleness_secs\", or split the job with \"where\".";
@@ -343,5 +399,5 @@ spanner_client_raise(const SpannerClient *client, const GrpcStatus *status)
 						"often or raise the retention_period."));
 	grpc_raise(client->channel, status,
 			   psprintf("could not read from Spanner server \"%s\"", client->server->name),
-			   hint_for(status));
+			   hint_for(status, client->options.for_foreign_table));
 }

@@ -25,6 +25,7 @@ typedef struct SpannerReadOptions
 {
 	SpannerPriority priority;
 	int64 staleness; /* microseconds; 0 for a strong read */
+	bool for_foreign_table; /* so no hint speaks of a job */
 } SpannerReadOptions;
 
 typedef struct SpannerParam
@@ -51,6 +52,12 @@ extern SpannerClient *spanner_client_create(Server *server, const SpannerReadOpt
 /* For rivet_check(): reports whether Spanner answers and the credentials work. */
 extern bool spanner_check_access(Server *server);
 
+/*
+ * Another client on the connection and session of `origin`, which must outlast it.  Its first query
+ * reads at `read_time`, or sets that if it is zero; so clients that are given one read alike.
+ */
+extern SpannerClient *spanner_client_borrow(SpannerClient *origin, Spanner__Time *read_time);
+
 /* The snapshot's time by Spanner's clock.  The first query fixes it. */
 extern TimestampTz spanner_client_read_time(const SpannerClient *client);
 
@@ -63,6 +70,9 @@ extern void spanner_param_set_text(SpannerParam *param, const char *text);
 extern void spanner_param_set_utf8(SpannerParam *param, Wire text);
 extern void spanner_param_set_number(SpannerParam *param, double number);
 extern void spanner_param_set_bool(SpannerParam *param, bool value);
+
+/* Makes the parameter an array of its type, from a list of SpannerParam. */
+extern void spanner_param_set_array(SpannerParam *param, List *elements);
 
 /* The rest is for stream.c. */
 

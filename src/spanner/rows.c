@@ -204,6 +204,12 @@ spanner_row_reader(const SpannerRows *rows)
 	return reader;
 }
 
+Row *
+spanner_read_row(RowReader *reader, const SpannerValue *values)
+{
+	return read_row(reader, values) ? &reader->row : NULL;
+}
+
 static inline void
 emit_row(RowReader *reader, const SpannerValue *values)
 {

@@ -29,4 +29,10 @@ extern RowReader *spanner_row_reader(const SpannerRows *rows);
 extern void spanner_emit_change(RowReader *reader, const SpannerValue *values, RowOp op,
 								uint64 position, int64 seq);
 
+/*
+ * For a caller that pulls: decodes in the current memory context, and emits nothing.  Returns NULL
+ * for a row that is to be left out.
+ */
+extern Row *spanner_read_row(RowReader *reader, const SpannerValue *values);
+
 #endif

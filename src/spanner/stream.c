@@ -295,7 +295,7 @@ raise_rows_differ(void)
 			errmsg("could not resume reading from Spanner"),
 			errdetail("The call broke where it had no resume token, and the next did not begin "
 					  "with the same rows."),
-			errhint("Run the job again. A query with ORDER BY on a unique key can always resume."));
+			errhint("Try again. A query with ORDER BY on a unique key can always resume."));
 }
 
 static void
@@ -352,6 +352,11 @@ spanner_stream_row_size(const SpannerStream *stream)
 void
 spanner_stream_close(SpannerStream *stream)
 {
-	Assert(stream->call == NULL && stream->nheld == 0);
+	MemoryContext caller = MemoryContextSwitchTo(stream->context);
+
+	drop_held(stream);
+	if (stream->call != NULL)
+		grpc_end(stream->call);
+	MemoryContextSwitchTo(caller);
 	MemoryContextDelete(stream->context);
 }

@@ -24,7 +24,7 @@ extern const SpannerValue *spanner_stream_next(SpannerStream *stream);
 /* The encoded size of the last row. */
 extern size_t spanner_stream_row_size(const SpannerStream *stream);
 
-/* Frees a stream that has reached its end. */
+/* Frees a stream, and cancels its query if that has not ended. */
 extern void spanner_stream_close(SpannerStream *stream);
 
 #endif
