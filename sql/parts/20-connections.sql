@@ -3,8 +3,11 @@
 CREATE FUNCTION rivet.validate_spanner(text[], oid) RETURNS void
   STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'rivet_validate_spanner';
 COMMENT ON FUNCTION rivet.validate_spanner(text[], oid) IS 'checks the options of rivet_spanner';
-CREATE FOREIGN DATA WRAPPER rivet_spanner VALIDATOR rivet.validate_spanner;
-COMMENT ON FOREIGN DATA WRAPPER rivet_spanner IS 'a Spanner database that jobs read';
+CREATE FUNCTION rivet.spanner_handler() RETURNS fdw_handler
+  STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'rivet_spanner_handler';
+COMMENT ON FUNCTION rivet.spanner_handler() IS 'imports and reads the foreign tables of rivet_spanner';
+CREATE FOREIGN DATA WRAPPER rivet_spanner HANDLER rivet.spanner_handler VALIDATOR rivet.validate_spanner;
+COMMENT ON FOREIGN DATA WRAPPER rivet_spanner IS 'a Spanner database that jobs and foreign tables read';
 
 CREATE FUNCTION rivet.validate_bigquery(text[], oid) RETURNS void
   STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'rivet_validate_bigquery';

@@ -8,7 +8,9 @@
 #include "postgres.h"
 
 #include "access/reloptions.h"
+#include "catalog/pg_attribute.h"
 #include "catalog/pg_foreign_server.h"
+#include "catalog/pg_foreign_table.h"
 #include "catalog/pg_user_mapping.h"
 #include "commands/defrem.h"
 #include "fmgr.h"
@@ -40,6 +42,9 @@ static const OptionSpec spanner_options[] = {
 	{"token_endpoint", OPTION_ENDPOINT}, {"iam_endpoint", OPTION_ENDPOINT},
 	{"ca_file", OPTION_CA_FILE},		 {NULL},
 };
+
+static const OptionSpec spanner_table_options[] = {{"schema_name"}, {"table_name"}, {NULL}};
+static const OptionSpec spanner_column_options[] = {{"column_name"}, {NULL}};
 
 static const OptionSpec bigquery_options[] = {
 	{"project_id", OPTION_TEXT},		 {"location", OPTION_TEXT},
@@ -158,7 +163,13 @@ PG_FUNCTION_INFO_V1(rivet_validate_zerobus);
 Datum
 rivet_validate_spanner(PG_FUNCTION_ARGS)
 {
-	return validate(fcinfo, spanner_options, google_auth_validate);
+	Oid catalog = PG_GETARG_OID(1);
+
+	if (catalog != ForeignTableRelationId && catalog != AttributeRelationId)
+		return validate(fcinfo, spanner_options, google_auth_validate);
+	check_options(untransformRelOptions(PG_GETARG_DATUM(0)),
+				  catalog == AttributeRelationId ? spanner_column_options : spanner_table_options);
+	PG_RETURN_VOID();
 }
 
 Datum
