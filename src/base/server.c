@@ -63,7 +63,6 @@ server_find(const char *name)
 Server *
 server_open(const char *name)
 {
-	Server *server = palloc(sizeof(Server));
 	ForeignServer *foreign = server_find(name);
 
 	if (foreign == NULL)

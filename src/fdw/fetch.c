@@ -8,6 +8,7 @@
 
 #include "fdw/fetch.h"
 #include "postgres/convert.h"
+#include "postgres/target.h"
 #include "spanner/decode.h"
 #include "spanner/rows.h"
 
@@ -56,7 +57,7 @@ plan_column(Fetch *fetch, RowSchema *schema, int index, const MappedColumn *colu
 	RowColumn *to = row_schema_set(row_schema_create(1), 0, NameStr(attribute->attname),
 								   attribute->atttypid, attribute->atttypmod);
 
-	conversion_request_exact_form(from, to->typid);
+	target_request_exact_form(from, to->typid);
 	fetch->places[index] = attnum - 1;
 	fetch->conversions[index] = conversion_plan(from, to);
 }

@@ -367,17 +367,6 @@ plan_steps(const RowColumn *column, Oid from, int32 from_typmod, Oid to, int32 t
 	return steps;
 }
 
-void
-target_request_exact_form(RowColumn *column, Oid type)
-{
-	type = getBaseType(type);
-	if (type == VARCHAROID || type == BPCHAROID)
-		type = TEXTOID;
-	else if (type == VARCHARARRAYOID || type == BPCHARARRAYOID)
-		type = TEXTARRAYOID;
-	row_request_type(column, type);
-}
-
 Conversion *
 conversion_plan(const RowColumn *from, const RowColumn *to)
 {

@@ -9,9 +9,6 @@
 
 typedef struct Conversion Conversion;
 
-/* A remote source can often yield a column as `type` without the limits of its usual type. */
-extern void conversion_request_exact_form(RowColumn *column, Oid type);
-
 /* Returns NULL if values can be stored as they are.  Raises an error if none could convert. */
 extern Conversion *conversion_plan(const RowColumn *from, const RowColumn *to);
 

@@ -25,7 +25,6 @@
 #include "utils/snapmgr.h"
 #include "utils/typcache.h"
 
-#include "postgres/convert.h"
 #include "postgres/create.h"
 #include "postgres/statement.h"
 #include "postgres/target.h"
@@ -47,6 +46,18 @@ check_declared_type(const Target *target, const RowColumn *from, const RowColumn
 				errhint("ALTER TABLE %s ALTER COLUMN %s TYPE %s USING %s::%s;", target->name, name,
 						declared, name, declared));
 	}
+}
+
+/* A remote source can often yield these without the limits of its usual type. */
+void
+target_request_exact_form(RowColumn *column, Oid type)
+{
+	type = getBaseType(type);
+	if (type == VARCHAROID || type == BPCHAROID)
+		type = TEXTOID;
+	else if (type == VARCHARARRAYOID || type == BPCHARARRAYOID)
+		type = TEXTARRAYOID;
+	row_request_type(column, type);
 }
 
 static bool
@@ -89,7 +100,7 @@ match_columns(Target *target, Relation table, const Outline *outline, RowSchema 
 
 		if (from->target_type != NULL)
 			check_declared_type(target, from, to);
-		target_conversion_request_exact_form(from, to->typid);
+		target_request_exact_form(from, to->typid);
 		write_column(target, to, i);
 	}
 

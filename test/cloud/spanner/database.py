@@ -147,7 +147,7 @@ class Database:
         if view not in _VIEWS:
             return None
         names, rows_of = _VIEWS[view]
-        if view in ("database_options", "change_streams", "change_stream_options"):
+        if view in ("database_options", "schemata", "change_streams", "change_stream_options"):
             rows = rows_of(self)
         else:
             names = f"table_catalog table_schema table_name {names}"
@@ -166,6 +166,10 @@ _VIEWS: dict[str, tuple[str, Callable[[Any], list[Any]]]] = {
     "database_options": (
         "catalog_name schema_name option_name option_type option_value",
         lambda database: [("", database.default_schema, "database_dialect", "STRING", database.dialect)],
+    ),
+    "schemata": (
+        "schema_name",
+        lambda database: [(name,) for name in {database.default_schema, *(t.schema for t in database.tables.values())}],
     ),
     "change_streams": (
         "change_stream_name all",
