@@ -39,6 +39,10 @@ struct SpannerClient
 	Spanner__Time *read_time;			/* NULL until the first has */
 	MemoryContext snapshot_context;		/* holds both */
 
+	/* The query that began the transaction, and how: it must resume with the same request. */
+	const SpannerStatement *beginner;
+	Spanner__TransactionSelector *beginning;
+
 	/* See spanner_client_borrow(). */
 	SpannerClient *origin;
 	Spanner__Time *shared_time;
@@ -123,6 +127,7 @@ spanner_client_forget_snapshot(SpannerClient *client)
 {
 	client->transaction_id = (ProtobufCBinaryData){0};
 	client->read_time = NULL;
+	client->beginner = NULL;
 	MemoryContextReset(client->snapshot_context);
 }
 
@@ -265,6 +270,25 @@ select_transaction(const SpannerClient *client, const SpannerStatement *statemen
 	return &parts->selector;
 }
 
+static Spanner__TransactionSelector *
+select_for_call(SpannerClient *client, const SpannerStatement *statement, bool resumes)
+{
+	MemoryContext caller;
+
+	if (resumes && client->beginner == statement)
+		return client->beginning;
+	if (client->beginner == statement)
+		client->beginner = NULL;
+	if (statement->reads_changes || client->transaction_id.len > 0)
+		return select_transaction(client, statement);
+
+	caller = MemoryContextSwitchTo(client->snapshot_context);
+	client->beginning = select_transaction(client, statement);
+	client->beginner = statement;
+	MemoryContextSwitchTo(caller);
+	return client->beginning;
+}
+
 static void
 set_params(Spanner__ExecuteSqlRequest *request, List *params)
 {
@@ -309,7 +333,7 @@ spanner_client_execute(SpannerClient *client, const SpannerStatement *statement,
 	options.request_tag = "rivet";
 	request.request_options = &options;
 	request.session = client->session;
-	request.transaction = select_transaction(client, statement);
+	request.transaction = select_for_call(client, statement, wire_size(resume_token) > 0);
 	request.sql = unconstify(char *, text_to_utf8(statement->sql));
 	request.query_mode = statement->plan_only ? QUERY_MODE_PLAN : 0;
 	request.resume_token.data = (uint8 *) unconstify(char *, resume_token.at);
