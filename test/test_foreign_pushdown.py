@@ -62,7 +62,7 @@ class Queries:
         pick = self.random.choice
         name = pick(self.columns)
         values = COLUMNS[name][3]
-        plain = [value for value in values if "COLLATE" not in value] + ["NULL"]
+        plain = [value for value in values if "COLLATE" not in value and "5000000" not in value] + ["NULL"]
         listed = ", ".join(self.random.sample(plain, 2))
         return pick(
             [

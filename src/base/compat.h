@@ -92,7 +92,8 @@ object_aclcheck(Oid classid, Oid objectid, Oid roleid, AclMode mode)
 #define compat_pathkey_descends(key) ((key)->pk_strategy == BTGreaterStrategyNumber)
 #define compat_collation_is_c(collation) lc_collate_is_c(collation)
 #define compat_foreign_path(root, rel, target, rows, startup, total, keys, outer, private)         \
-	create_foreignscan_path(root, rel, target, rows, startup, total, keys, outer, NULL, NIL, private)
+	create_foreignscan_path(root, rel, target, rows, startup, total, keys, outer, NULL, NIL,       \
+							private)
 #else
 #define compat_pathkey_descends(key) ((key)->pk_strategy == BTGreaterStrategyNumber)
 #define compat_collation_is_c(collation) lc_collate_is_c(collation)

@@ -83,8 +83,8 @@ comparison_of(const Pushdown *pushdown, const Var *var, Oid operator, Oid collat
 	const MappedColumn *column = &pushdown->table->columns[var->varattno];
 	int comparison;
 
-	if (!OidIsValid(operator) || operator >= FirstGenbkiObjectId ||
-		column->compares_as == SPANNER_UNTYPED)
+	if (!OidIsValid(operator) || operator>= FirstGenbkiObjectId ||
+								 column->compares_as == SPANNER_UNTYPED)
 		return 0;
 	comparison = get_op_opfamily_strategy(operator, usual_order(var));
 	if (get_op_opfamily_strategy(get_negator(operator), usual_order(var)) == COMPARE_EQUAL)
@@ -129,7 +129,8 @@ pattern_test(Pushdown *pushdown, Oid function, List *arguments, Oid collation)
 		!collation_agrees(&pushdown->table->columns[var->varattno], collation, false))
 		return NIL;
 	return value_test(pushdown, function == F_STARTS_WITH ? TEST_PREFIX : TEST_LIKE, var,
-					  function == F_TEXTNLIKE ? COMPARE_UNEQUAL : COMPARE_EQUAL, lsecond(arguments));
+					  function == F_TEXTNLIKE ? COMPARE_UNEQUAL : COMPARE_EQUAL,
+					  lsecond(arguments));
 }
 
 static List *
@@ -143,8 +144,8 @@ comparison_test(Pushdown *pushdown, const OpExpr *clause)
 
 	if (var == NULL)
 		return NIL;
-	comparison = comparison_of(
-		pushdown, var, left ? clause->opno : get_commutator(clause->opno), clause->inputcollid);
+	comparison = comparison_of(pushdown, var, left ? clause->opno : get_commutator(clause->opno),
+							   clause->inputcollid);
 	if (left == NULL || right == NULL)
 		return value_test(pushdown, TEST_VALUE, var, comparison,
 						  left != NULL ? lsecond(clause->args) : linitial(clause->args));

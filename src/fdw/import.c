@@ -91,11 +91,11 @@ static char *
 find_schema(Lease *lease, const char *wanted)
 {
 	SpannerDialect dialect = lease_dialect(lease);
-	List *names = first_column(spanner_ask(
-		lease_client(lease), dialect, 1,
-		"SELECT schema_name FROM information_schema.schemata WHERE schema_name <> '' "
-		"ORDER BY schema_name",
-		NIL));
+	List *names = first_column(
+		spanner_ask(lease_client(lease), dialect, 1,
+					"SELECT schema_name FROM information_schema.schemata WHERE schema_name <> '' "
+					"ORDER BY schema_name",
+					NIL));
 	int index = find_name(names, wanted);
 
 	if (index >= 0)
@@ -188,9 +188,10 @@ import_schema(ImportForeignSchemaStmt *statement, Oid server)
 	List *commands = NIL;
 
 	if (statement->options != NIL)
-		ereport(ERROR, errcode(ERRCODE_FDW_INVALID_OPTION_NAME),
-				errmsg("invalid option \"%s\"", linitial_node(DefElem, statement->options)->defname),
-				errhint("IMPORT FOREIGN SCHEMA takes no options for Spanner."));
+		ereport(
+			ERROR, errcode(ERRCODE_FDW_INVALID_OPTION_NAME),
+			errmsg("invalid option \"%s\"", linitial_node(DefElem, statement->options)->defname),
+			errhint("IMPORT FOREIGN SCHEMA takes no options for Spanner."));
 
 	lease = lease_begin(server, GetUserId(), NULL);
 	lease_doubt_tables(lease);
@@ -204,8 +205,9 @@ import_schema(ImportForeignSchemaStmt *statement, Oid server)
 	for (int i = 0; i < list_length(tables); i++)
 	{
 		if (bms_is_member(i, listed) == (statement->list_type == FDW_IMPORT_SCHEMA_LIMIT_TO))
-			commands = lappend(commands, create_statement(lease, statement->server_name, schema,
-														  list_nth(tables, i), list_nth(locals, i)));
+			commands =
+				lappend(commands, create_statement(lease, statement->server_name, schema,
+												   list_nth(tables, i), list_nth(locals, i)));
 	}
 	lease_end(lease);
 	return commands;

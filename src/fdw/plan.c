@@ -34,7 +34,7 @@ typedef struct TablePlan
 	MappedTable *table;
 	Bitmapset *used;
 	List *outputs; /* the planner later replaces the relation's own list */
-	List *local; /* of its own RestrictInfos */
+	List *local;   /* of its own RestrictInfos */
 } TablePlan;
 
 /* What a ForeignPath's fdw_private holds. */
@@ -64,8 +64,8 @@ columns_in(const RelOptInfo *rel, TupleDesc description, List *expressions)
 static MappedTable *
 map_for_planning(const RelOptInfo *rel, Relation relation, const Bitmapset *used)
 {
-	Lease *lease = lease_begin(rel->serverid, OidIsValid(rel->userid) ? rel->userid : GetUserId(),
-							   NULL);
+	Lease *lease =
+		lease_begin(rel->serverid, OidIsValid(rel->userid) ? rel->userid : GetUserId(), NULL);
 	MappedTable *table = table_map(lease, relation, used);
 
 	table_detach(table);
@@ -121,9 +121,9 @@ estimate_size(PlannerInfo *root, RelOptInfo *rel, Oid relid)
 	Pushdown pushdown = {.rel = rel};
 
 	plan->outputs = list_copy(rel->reltarget->exprs);
-	plan->used =
-		columns_in(rel, RelationGetDescr(relation),
-				   list_concat(extract_actual_clauses(rel->baserestrictinfo, false), plan->outputs));
+	plan->used = columns_in(
+		rel, RelationGetDescr(relation),
+		list_concat(extract_actual_clauses(rel->baserestrictinfo, false), plan->outputs));
 	pushdown.table = plan->table = map_for_planning(rel, relation, plan->used);
 	split_clauses(&pushdown, rel->baserestrictinfo, &plan->local);
 	table_close(relation, NoLock);
@@ -146,7 +146,8 @@ add_scan_path(PlannerInfo *root, RelOptInfo *rel, List *pathkeys, Relids outer)
 	List *pushed = split_clauses(
 		&pushdown, list_concat_copy(rel->baserestrictinfo, join ? join->ppi_clauses : NIL), &local);
 	double rows = join != NULL ? join->ppi_rows : rel->rows;
-	double sent = rel->tuples * clauselist_selectivity(root, pushed, (int) rel->relid, JOIN_INNER, NULL);
+	double sent =
+		rel->tuples * clauselist_selectivity(root, pushed, (int) rel->relid, JOIN_INNER, NULL);
 	Cost cost;
 
 	if (pathkeys != NIL && order == NIL)
@@ -175,9 +176,11 @@ add_lookup_paths(PlannerInfo *root, RelOptInfo *rel)
 	List *clauses = list_copy(rel->joininfo);
 	ListCell *cell;
 
-	for (int attnum = -1; rel->has_eclass_joins && (attnum = bms_next_member(plan->used, attnum)) >= 0;)
-		clauses = list_concat(clauses, generate_implied_equalities_for_column(
-										   root, rel, is_given_column, &attnum, rel->lateral_referencers));
+	for (int attnum = -1;
+		 rel->has_eclass_joins && (attnum = bms_next_member(plan->used, attnum)) >= 0;)
+		clauses = list_concat(
+			clauses, generate_implied_equalities_for_column(root, rel, is_given_column, &attnum,
+															rel->lateral_referencers));
 	foreach(cell, clauses)
 	{
 		RestrictInfo *clause = lfirst_node(RestrictInfo, cell);
@@ -252,9 +255,9 @@ add_limit_path(PlannerInfo *root, UpperRelationKind stage, RelOptInfo *input, Re
 	/* Spanner can only gain by knowing the limit, so the rows are made to cost nothing. */
 	rows = rel->rows;
 	adjust_limit_rows_costs(&rows, &startup, &total, extra->offset_est, extra->count_est);
-	add_path(output, (Path *) compat_foreign_path(root, rel, root->upper_targets[UPPERREL_FINAL],
-												  rows, QUERY_COST / 2, QUERY_COST / 2,
-												  root->sort_pathkeys, NULL, list_make2(order, limit)));
+	add_path(output, (Path *) compat_foreign_path(
+						 root, rel, root->upper_targets[UPPERREL_FINAL], rows, QUERY_COST / 2,
+						 QUERY_COST / 2, root->sort_pathkeys, NULL, list_make2(order, limit)));
 }
 
 static List *
@@ -290,8 +293,8 @@ make_plan(PlannerInfo *root, RelOptInfo *rel, Oid relid, ForeignPath *path, List
 	private = lappend(private, makeBoolean(limit != NIL));
 	table_close(relation, NoLock);
 
-	return make_foreignscan(targets, local, rel->relid, list_concat(pushdown.values, limit), private,
-							NIL, pushed, outer);
+	return make_foreignscan(targets, local, rel->relid, list_concat(pushdown.values, limit),
+							private, NIL, pushed, outer);
 }
 
 void

@@ -91,29 +91,29 @@ takes_greater(Comparison comparison)
 
 /* Here NaN is the greatest number.  In GoogleSQL it fails every comparison but <>. */
 static char *
-is_nan(const Writer *writer, const MappedColumn *column)
+is_nan(const MappedColumn *column)
 {
-	return psprintf(writer->is_google ? "IS_NAN(%s)" : "(%s = 'NaN'::float8)", column->sql_name);
+	return psprintf("IS_NAN(%s)", column->sql_name);
 }
 
 static const char *
-compare(const Writer *writer, const MappedColumn *column, Comparison comparison, const char *with)
+compare(const MappedColumn *column, Comparison comparison, const char *with)
 {
 	char *test = psprintf("%s %s %s", column->sql_name, operators[comparison], with);
 
-	if (writer->is_google && is_float(column) && takes_greater(comparison))
-		return psprintf("(%s OR %s)", test, is_nan(writer, column));
+	if (is_float(column) && takes_greater(comparison))
+		return psprintf("(%s OR %s)", test, is_nan(column));
 	return test;
 }
 
 static const char *
-compare_with_nan(const Writer *writer, const MappedColumn *column, Comparison comparison)
+compare_with_nan(const MappedColumn *column, Comparison comparison)
 {
 	if (comparison == COMPARE_AT_MOST || comparison == COMPARE_GREATER)
 		return all_or_none(column, comparison == COMPARE_AT_MOST);
 	if (comparison == COMPARE_EQUAL || comparison == COMPARE_AT_LEAST)
-		return is_nan(writer, column);
-	return psprintf("NOT %s", is_nan(writer, column));
+		return is_nan(column);
+	return psprintf("NOT %s", is_nan(column));
 }
 
 static const char *
@@ -124,12 +124,11 @@ compare_with_microsecond(Writer *writer, const MappedColumn *column, Comparison 
 	const char *first;
 
 	if (comparison == COMPARE_LESS || comparison == COMPARE_AT_LEAST)
-		return compare(writer, column, comparison, bind_param(writer, operand->param));
+		return compare(column, comparison, bind_param(writer, operand->param));
 	if (comparison == COMPARE_AT_MOST || comparison == COMPARE_GREATER)
 		return operand->next == NULL
 				   ? all_or_none(column, takes_lesser(comparison))
-				   : compare(writer, column,
-							 takes_lesser(comparison) ? COMPARE_LESS : COMPARE_AT_LEAST,
+				   : compare(column, takes_lesser(comparison) ? COMPARE_LESS : COMPARE_AT_LEAST,
 							 bind_param(writer, operand->next));
 
 	first = compare_with_microsecond(writer, column, is_equal ? COMPARE_AT_LEAST : COMPARE_LESS,
@@ -157,19 +156,18 @@ value_test(Writer *writer, const MappedColumn *column, Comparison comparison,
 		case FIT_EXACT:
 			if (column->compares_as == SPANNER_TIMESTAMP)
 				return compare_with_microsecond(writer, column, comparison, &operand);
-			return compare(writer, column, comparison, bind_param(writer, operand.param));
+			return compare(column, comparison, bind_param(writer, operand.param));
 		case FIT_BETWEEN:
 			if (comparison == COMPARE_EQUAL || is_unequal)
 				return all_or_none(column, is_unequal);
-			return compare(writer, column,
-						   takes_lesser(comparison) ? COMPARE_AT_MOST : COMPARE_GREATER,
+			return compare(column, takes_lesser(comparison) ? COMPARE_AT_MOST : COMPARE_GREATER,
 						   bind_param(writer, operand.param));
 		case FIT_BELOW_ALL:
 			return all_or_none(column, is_unequal || takes_greater(comparison));
 		case FIT_ABOVE_ALL:
 			return all_or_none(column, is_unequal || takes_lesser(comparison));
 		case FIT_NAN:
-			return compare_with_nan(writer, column, comparison);
+			return compare_with_nan(column, comparison);
 		default:
 			return leave_to_caller(writer);
 	}
@@ -279,16 +277,16 @@ write_test(Writer *writer, const List *test)
 	const MappedColumn *columns = writer->query->table->columns;
 	const MappedColumn *column = &columns[list_nth_int(test, TEST_COLUMN)];
 	TestKind kind = list_nth_int(test, TEST_KIND);
-	int operator = list_nth_int(test, TEST_OPERATOR);
+	int operator= list_nth_int(test, TEST_OPERATOR);
 
 	if (kind == TEST_NULL)
-		return psprintf("%s IS %sNULL", column->sql_name, operator == IS_NULL ? "" : "NOT ");
+		return psprintf("%s IS %sNULL", column->sql_name, operator== IS_NULL ? "" : "NOT ");
 	if (kind == TEST_BOOLEAN)
 		return psprintf(boolean_forms[operator], column->sql_name);
 	if (kind == TEST_OTHER_COLUMN)
-		return compare(writer, column, operator, columns[list_nth_int(test, TEST_OPERAND)].sql_name);
-	return operand_test(writer, column, kind, operator,
-						&writer->query->values[list_nth_int(test, TEST_OPERAND)]);
+		return compare(column, operator, columns[list_nth_int(test, TEST_OPERAND)].sql_name);
+	return operand_test(writer, column,
+						kind, operator, & writer->query->values[list_nth_int(test, TEST_OPERAND)]);
 }
 
 static void
@@ -324,8 +322,8 @@ write_sort_key(const Writer *writer, StringInfo sql, const List *key)
 
 	if (!column->not_null && nulls_are_lowest != writer->is_google)
 		appendStringInfo(sql, "%s IS NULL%s, ", column->sql_name, nulls_first ? " DESC" : "");
-	if (writer->is_google && is_float(column))
-		appendStringInfo(sql, "%s%s, ", is_nan(writer, column), direction);
+	if (is_float(column))
+		appendStringInfo(sql, "%s%s, ", is_nan(column), direction);
 	appendStringInfo(sql, "%s%s", column->sql_name, direction);
 }
 

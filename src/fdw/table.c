@@ -30,8 +30,12 @@ static const struct
 };
 
 static SpannerCode
-compares_as(Oid typid, const SpannerType *type)
+compares_as(Oid typid, const SpannerType *type, SpannerDialect dialect)
 {
+	/* How that dialect compares them cannot be tested: Google's emulator crashes. */
+	if (dialect == DIALECT_POSTGRESQL &&
+		(type->code == SPANNER_FLOAT32 || type->code == SPANNER_FLOAT64))
+		return SPANNER_UNTYPED;
 	typid = getBaseType(typid);
 	for (size_t i = 0; i < lengthof(comparable_types); i++)
 	{
@@ -125,7 +129,7 @@ table_map(Lease *lease, Relation relation, const Bitmapset *used)
 			.sql_name = spanner_quote_name(remote->dialect, column->name),
 			.is_key = row_is_key(remote->columns, index),
 			.not_null = column->not_null && attribute->attnotnull,
-			.compares_as = compares_as(attribute->atttypid, type),
+			.compares_as = compares_as(attribute->atttypid, type, remote->dialect),
 		};
 	}
 	return table;

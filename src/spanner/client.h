@@ -24,7 +24,7 @@ typedef enum SpannerPriority
 typedef struct SpannerReadOptions
 {
 	SpannerPriority priority;
-	int64 staleness; /* microseconds; 0 for a strong read */
+	int64 staleness;		/* microseconds; 0 for a strong read */
 	bool for_foreign_table; /* so no hint speaks of a job */
 } SpannerReadOptions;
 
