@@ -265,6 +265,14 @@ pushdown_add(Pushdown *pushdown, Expr *clause)
 	return condition != NIL;
 }
 
+/* Google's emulator crashes on the order of the other dialect's numeric, so that is untested. */
+static bool
+can_sort(const MappedTable *table, const MappedColumn *column)
+{
+	return column->compares_as != SPANNER_UNTYPED &&
+		   (column->compares_as != SPANNER_NUMERIC || table->dialect == DIALECT_GOOGLESQL);
+}
+
 static List *
 sort_key(const MappedTable *table, const RelOptInfo *rel, const PathKey *key, bool is_last)
 {
@@ -276,8 +284,8 @@ sort_key(const MappedTable *table, const RelOptInfo *rel, const PathKey *key, bo
 		const MappedColumn *column = var != NULL ? &table->columns[var->varattno] : NULL;
 
 		/* A later key would not get to order the rows that tie only here. */
-		if (column != NULL && column->compares_as != SPANNER_UNTYPED &&
-			(is_last || !has_near_equals(column)) && key->pk_opfamily == usual_order(var) &&
+		if (column != NULL && can_sort(table, column) && (is_last || !has_near_equals(column)) &&
+			key->pk_opfamily == usual_order(var) &&
 			collation_agrees(column, key->pk_eclass->ec_collation, true))
 			return list_make3_int(var->varattno, compat_pathkey_descends(key), key->pk_nulls_first);
 	}
