@@ -103,6 +103,14 @@ has_near_equals(const MappedColumn *column)
 		   column->compares_as == SPANNER_FLOAT64;
 }
 
+/* Google's emulator fails on lists and orders of the PostgreSQL dialect's numeric. */
+static bool
+can_list_and_sort(const MappedTable *table, const MappedColumn *column)
+{
+	return column->compares_as != SPANNER_UNTYPED &&
+		   (column->compares_as != SPANNER_NUMERIC || table->dialect == DIALECT_GOOGLESQL);
+}
+
 static List *
 value_test(Pushdown *pushdown, TestKind kind, const Var *var, int comparison, Node *value)
 {
@@ -172,7 +180,9 @@ list_test(Pushdown *pushdown, const ScalarArrayOpExpr *clause)
 	Var *var = pushdown_column(pushdown->rel, linitial(clause->args));
 	int comparison = clause->useOr ? COMPARE_EQUAL : COMPARE_UNEQUAL;
 
-	if (var == NULL || has_near_equals(&pushdown->table->columns[var->varattno]) ||
+	if (var == NULL ||
+		!can_list_and_sort(pushdown->table, &pushdown->table->columns[var->varattno]) ||
+		has_near_equals(&pushdown->table->columns[var->varattno]) ||
 		comparison_of(pushdown, var, clause->opno, clause->inputcollid) != comparison)
 		return NIL;
 	return value_test(pushdown, TEST_LIST, var, comparison, lsecond(clause->args));
@@ -265,14 +275,6 @@ pushdown_add(Pushdown *pushdown, Expr *clause)
 	return condition != NIL;
 }
 
-/* Google's emulator crashes on the order of the other dialect's numeric, so that is untested. */
-static bool
-can_sort(const MappedTable *table, const MappedColumn *column)
-{
-	return column->compares_as != SPANNER_UNTYPED &&
-		   (column->compares_as != SPANNER_NUMERIC || table->dialect == DIALECT_GOOGLESQL);
-}
-
 static List *
 sort_key(const MappedTable *table, const RelOptInfo *rel, const PathKey *key, bool is_last)
 {
@@ -284,8 +286,8 @@ sort_key(const MappedTable *table, const RelOptInfo *rel, const PathKey *key, bo
 		const MappedColumn *column = var != NULL ? &table->columns[var->varattno] : NULL;
 
 		/* A later key would not get to order the rows that tie only here. */
-		if (column != NULL && can_sort(table, column) && (is_last || !has_near_equals(column)) &&
-			key->pk_opfamily == usual_order(var) &&
+		if (column != NULL && can_list_and_sort(table, column) &&
+			(is_last || !has_near_equals(column)) && key->pk_opfamily == usual_order(var) &&
 			collation_agrees(column, key->pk_eclass->ec_collation, true))
 			return list_make3_int(var->varattno, compat_pathkey_descends(key), key->pk_nulls_first);
 	}
