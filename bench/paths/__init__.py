@@ -2,6 +2,7 @@
 
 from bench.paths.base import Path
 from bench.paths.capture import Capture, CaptureWrite
+from bench.paths.foreign_scan import ForeignScan
 from bench.paths.incremental import Incremental
 from bench.paths.insert_all import InsertAll
 from bench.paths.load import Load
@@ -15,6 +16,7 @@ PATHS: dict[str, type[Path]] = {
     for path in (
         Pull,
         PullExisting,
+        ForeignScan,
         PullPartitioned,
         Upsert,
         UpsertAll,

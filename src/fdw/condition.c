@@ -103,7 +103,7 @@ has_near_equals(const MappedColumn *column)
 		   column->compares_as == SPANNER_FLOAT64;
 }
 
-/* Google's emulator fails on lists and orders of the PostgreSQL dialect's numeric. */
+/* Google's emulator refuses lists of the PostgreSQL dialect's numeric; its order is untested. */
 static bool
 can_list_and_sort(const MappedTable *table, const MappedColumn *column)
 {
