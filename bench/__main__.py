@@ -1,8 +1,9 @@
-"""Times rivet beside binary COPY, and prints a Markdown table."""
+"""Times rivet beside binary COPY and beside other tools, and prints Markdown tables."""
 
 import argparse
 import math
 import signal
+from collections.abc import Iterable
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path as FilePath
@@ -11,7 +12,8 @@ from bench import idle, latency, letters, pacing, report, status
 from bench.meter import Cost, Meter
 from bench.paths import PATHS
 from bench.paths.base import Path
-from bench.workloads import WORKLOADS, Dataset, generate, multiply
+from bench.peers import compare
+from bench.workloads import WORKLOADS, Dataset, Workload, generate, multiply
 from cloud.tls import Certificates, Identity
 from harness import Cluster, Database, temporary_cluster
 
@@ -27,7 +29,11 @@ SETTINGS = {
 }
 # These print tables of their own. The last restarts the server.
 TABLES = {module.NAME: module.table for module in (letters, idle, status, latency)}
+<<<<<<< Updated upstream
 DEFAULT_PATHS = ["pull", "foreign_scan", "insert_all", "parquet", "write", "zerobus", "capture", *TABLES]
+=======
+DEFAULT_PATHS = ["pull", "insert_all", "parquet", "write", "zerobus", "capture", *TABLES, compare.NAME]
+>>>>>>> Stashed changes
 # Quick statements are repeated within a sample, so that the 10 ms ticks of exited processes' CPU time do not matter.
 SAMPLE_CPU_SECONDS = 0.4
 MAX_REPEATS = 15
@@ -35,14 +41,15 @@ MAX_REPEATS = 15
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
-    parser.add_argument("--paths", nargs="+", choices=[*PATHS, *TABLES], default=DEFAULT_PATHS)
-    parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
+    parser.add_argument("--paths", nargs="+", choices=[*PATHS, *TABLES, compare.NAME], default=DEFAULT_PATHS)
+    parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, help="default: all, or for peers the first three")
     parser.add_argument("--rows", type=positive, help="rows in each workload (default: its own number)")
     parser.add_argument("--rounds", type=positive, default=3, help="timed runs of each side (default: 3)")
     parser.add_argument("--no-10x", dest="tenfold", action="store_false", help="skip memory at ten times the rows")
     parser.add_argument("--no-pacing", dest="pacing", action="store_false", help="skip the runs against paced servers")
     parser.add_argument("--plaintext", action="store_true", help="use no TLS")
     parser.add_argument("--perf", type=FilePath, metavar="DIR", help="also profile a run, to DIR/PATH-WORKLOAD.data")
+    compare.add_arguments(parser)
     return parser.parse_args()
 
 
@@ -50,6 +57,11 @@ def positive(text: str) -> int:
     if int(text) < 1:
         raise ValueError(text)
     return int(text)
+
+
+def chosen_workloads(arguments: argparse.Namespace, default: Iterable[str]) -> list[Workload]:
+    chosen = [WORKLOADS[name] for name in arguments.workloads or default]
+    return [replace(workload, rows=arguments.rows or workload.rows) for workload in chosen]
 
 
 def peak_memory(meter: Meter, path: Path) -> int:
@@ -93,21 +105,17 @@ def measure(
 
 
 def print_rows(cluster: Cluster, kinds: list[type[Path]], tls: Identity | None, arguments: argparse.Namespace) -> None:
-    for name in arguments.workloads if kinds else []:
+    for workload in chosen_workloads(arguments, WORKLOADS) if kinds else []:
         with cluster.create_database() as db:
-            data = generate(db, replace(WORKLOADS[name], rows=arguments.rows or WORKLOADS[name].rows))
+            data = generate(db, workload)
             for kind in kinds:
                 print(report.row(measure(kind, db, data, tls, arguments).cells()), flush=True)
         cluster.drop_database(db.name)
 
 
-def main() -> None:
-    arguments = parse_arguments()
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # Clean up as for Ctrl-C.
-    with Certificates() as certificates, temporary_cluster(SETTINGS) as cluster:
-        tls = None if arguments.plaintext else certificates.trusted
-        with cluster.connect() as db:
-            print(report.header(db.value("SHOW server_version").split()[0], arguments.rounds, bool(tls)))
+def print_limits(tls: Identity | None, arguments: argparse.Namespace) -> None:
+    with temporary_cluster(SETTINGS) as cluster:
+        print(report.conditions(cluster, arguments.rounds, bool(tls)), report.header(), sep="\n\n")
         kinds = [PATHS[name] for name in arguments.paths if name in PATHS]
         print_rows(cluster, [kind for kind in kinds if not kind.needs_cdc], tls, arguments)
 
@@ -122,6 +130,24 @@ def main() -> None:
         for name, table in TABLES.items():
             for line in table(cluster, tls) if name in arguments.paths else []:
                 print(line, flush=True)
+
+
+def print_peers(tls: Identity | None, arguments: argparse.Namespace) -> None:
+    workloads = chosen_workloads(arguments, (name for name in WORKLOADS if WORKLOADS[name].judged))
+    with temporary_cluster(SETTINGS) as cluster:
+        for line in compare.table(cluster, tls, workloads, arguments):
+            print(line, flush=True)
+
+
+def main() -> None:
+    arguments = parse_arguments()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # Clean up as for Ctrl-C.
+    with Certificates() as certificates:
+        tls = None if arguments.plaintext else certificates.trusted
+        if arguments.paths != [compare.NAME]:
+            print_limits(tls, arguments)
+        if compare.NAME in arguments.paths:
+            print_peers(tls, arguments)
 
 
 if __name__ == "__main__":

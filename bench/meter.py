@@ -5,7 +5,7 @@ import os
 import re
 import subprocess
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -22,6 +22,9 @@ class Statement:
     sql: str
     stdin: Path = Path(os.devnull)
 
+    def psql(self, db: Database) -> list[str]:
+        return [str(db.cluster.bindir / "psql"), "--no-psqlrc", db.conninfo, "--command", self.sql]
+
 
 @dataclass(frozen=True)
 class Cost:
@@ -37,14 +40,17 @@ class Meter:
         self._postmaster = db.cluster.pid
 
     def time(self, statements: Sequence[Statement]) -> Cost:
+        total = self.time_call(lambda: list(map(self._execute, statements)))
+        return Cost(total.cpu / len(statements), total.wall / len(statements))
+
+    def time_call(self, action: Callable[[], object]) -> Cost:
         self._db.sql("CHECKPOINT")
         cpu = self._cpu_seconds()
         with self._until_processes_exit():
             start = time.perf_counter()
-            for statement in statements:
-                self._execute(statement)
+            action()
             wall = time.perf_counter() - start
-        return Cost((self._cpu_seconds() - cpu) / len(statements), wall / len(statements))
+        return Cost(self._cpu_seconds() - cpu, wall)
 
     def peak_memory(self, statement: Statement, poll_seconds: float = _MEMORY_POLL_SECONDS) -> int:
         """The most private bytes that any one process held for the statement. Polling spoils timings."""
@@ -52,7 +58,7 @@ class Meter:
         with self._until_processes_exit() as others, ThreadPoolExecutor(1) as pool:
             running = pool.submit(self._execute, statement)
             while not running.done():
-                peak = max([peak, *map(_private_bytes, self._children() - others)])
+                peak = max([peak, *map(private_bytes, self._children() - others)])
                 time.sleep(poll_seconds)
             running.result()
         return peak
@@ -63,7 +69,7 @@ class Meter:
             self._execute(statement, perf)
 
     def _execute(self, statement: Statement, wrapper: Sequence[str] = ()) -> None:
-        psql = [str(self._db.cluster.bindir / "psql"), "--no-psqlrc", self._db.conninfo, "--command", statement.sql]
+        psql = statement.psql(self._db)
         with statement.stdin.open("rb") as stdin:
             done = subprocess.run([*wrapper, *psql], stdin=stdin, stdout=subprocess.DEVNULL, check=False)
         if done.returncode != 0:
@@ -77,7 +83,7 @@ class Meter:
         wait_until(lambda: self._children() <= others, what="the statement's processes to exit")
 
     def _children(self) -> set[int]:
-        return set(map(int, Path(f"/proc/{self._postmaster}/task/{self._postmaster}/children").read_text().split()))
+        return children(self._postmaster)
 
     def _cpu_seconds(self) -> float:
         """User and system time of every process that the server has ever had.
@@ -90,7 +96,15 @@ class Meter:
         return reaped + sum(int(Path(f"/proc/{pid}/schedstat").read_text().split()[0]) for pid in living) / 1e9
 
 
-def _private_bytes(pid: int) -> int:
+def children(pid: int) -> set[int]:
+    found: set[int] = set()
+    with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+        for thread in Path(f"/proc/{pid}/task").iterdir():
+            found.update(map(int, (thread / "children").read_text().split()))
+    return found
+
+
+def private_bytes(pid: int) -> int:
     with contextlib.suppress(FileNotFoundError, ProcessLookupError):
         if found := re.search(r"RssAnon:\s*(\d+) kB", Path(f"/proc/{pid}/status").read_text()):
             return int(found[1]) * 1024

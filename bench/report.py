@@ -9,6 +9,7 @@ from statistics import median
 from bench.meter import Cost
 from bench.paths.base import Path, verdict
 from bench.workloads import Workload
+from harness import Cluster
 
 MEGABYTE = 10**6
 MEMORY_TARGET = 64 * MEGABYTE
@@ -62,13 +63,19 @@ class Result:
         ]
 
 
-def header(postgres_version: str, rounds: int, tls: bool) -> str:
+def conditions(cluster: Cluster, rounds: int, tls: bool) -> str:
+    with cluster.connect() as db:
+        postgres_version = db.value("SHOW server_version").split()[0]
     model = re.search(r"model name\s*: (.*)", FilePath("/proc/cpuinfo").read_text())
     memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / 2**30
     machine = f"{os.cpu_count()} CPUs ({model[1] if model else os.uname().machine}), {memory:.0f} GiB of memory"
     method = f"{'TLS' if tls else 'plaintext'}, medians of {rounds} rounds"
+    return f"PostgreSQL {postgres_version} on {machine}; {method}."
+
+
+def header() -> str:
     alignment = ["---", "---", *["--:"] * 5, "---", "--:", "--:", "---", "---"]
-    return f"PostgreSQL {postgres_version} on {machine}; {method}.\n\n{row(_HEADINGS)}\n{row(alignment)}"
+    return f"{row(_HEADINGS)}\n{row(alignment)}"
 
 
 def row(cells: list[str]) -> str:

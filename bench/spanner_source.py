@@ -21,6 +21,7 @@ _TYPES = {
     "date": ("DATE", "{}::text"),
     "float4": ("FLOAT32", "{}::float8"),
     "float8": ("FLOAT64", "{}"),
+    "float8[]": ("ARRAY<FLOAT64>", "{}"),
     "int": ("INT64", "{}::text"),
     "jsonb": ("JSON", "{}"),
     "numeric": ("NUMERIC", "trim_scale({})::text"),

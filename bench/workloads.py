@@ -1,5 +1,6 @@
 """The tables that are moved. Values come from a seeded generator, so each run sees the same data."""
 
+import math
 from dataclasses import dataclass, replace
 
 from harness import Database
@@ -27,12 +28,16 @@ class Column:
 
 @dataclass(frozen=True)
 class Workload:
-    """A table of `columns` after the key `id`, which counts from 1. The speed targets hold where `judged` is set."""
+    """A table of `columns` after the key `id`, which counts from 1. The speed targets hold where `judged` is set.
+
+    With `partitions`, the table is split into that many ranges of the key.
+    """
 
     name: str
     rows: int
     columns: tuple[Column, ...]
     judged: bool = False
+    partitions: int = 0
 
 
 @dataclass(frozen=True)
@@ -157,7 +162,7 @@ _SPARSE_KINDS = [
 SPARSE = Workload(
     "sparse",
     25_000,
-    tuple(Column(f"attribute_{n}", kind, sometimes(0.3, value)) for n, (kind, value) in enumerate(_SPARSE_KINDS * 20)),
+    tuple(Column(f"attribute_{n}", kind, sometimes(0.1, value)) for n, (kind, value) in enumerate(_SPARSE_KINDS * 50)),
 )
 ARTICLES = Workload(
     "articles",
@@ -168,17 +173,64 @@ ARTICLES = Workload(
         Column("thumbnail", "bytea", "(SELECT string_agg(sha512(int8send(id * n)), '') FROM generate_series(1, 40) n)"),
     ),
 )
+# Each is about 100 kB as text, compressed and out of line. The reference to `id` makes a subquery run for each row.
+_SECTIONS = f"SELECT jsonb_agg({document(n='n', hash='md5(random()::text)', item=_ITEM, text=words(12))})"
+DOCUMENTS = Workload(
+    "documents",
+    500,
+    (
+        Column("title", "text", words(5)),
+        Column("content", "jsonb", f"({_SECTIONS} FROM generate_series(1, 450 + id % 50) n)"),
+    ),
+)
+ARRAYS = Workload(
+    "arrays",
+    50_000,
+    (
+        Column("visits", "bigint[]", f"ARRAY(SELECT {integer(0, 999_999)} FROM generate_series(1, id % 40))"),
+        Column("embedding", "float8[]", "ARRAY(SELECT random() FROM generate_series(id, id + 31))"),
+        Column("labels", "text[]", f"ARRAY(SELECT {words(1)} FROM generate_series(1, id % 10))"),
+    ),
+)
+NUMERICS = Workload(
+    "numerics",
+    300_000,
+    (
+        Column("units", "numeric", integer(0, 999)),
+        Column("price", "numeric", money(10_000)),
+        Column("rate", "numeric", "round(random()::numeric, 9)"),
+        Column("balance", "numeric", f"round((random() * 2e6 - 1e6)::numeric, {integer(0, 6)})"),
+        Column("total", "numeric", f"{money(10_000_000)} * {integer(1, 999_999_999)} * 1000"),
+    ),
+)
+PARTITIONED = replace(ORDERS, name="partitioned", rows=200_000, judged=False, partitions=500)
 
-WORKLOADS = {workload.name: workload for workload in (ORDERS, EVENTS, METRICS, SMALL, SPARSE, ARTICLES)}
+WORKLOADS = {
+    workload.name: workload
+    for workload in (ORDERS, EVENTS, METRICS, SMALL, SPARSE, ARTICLES, DOCUMENTS, ARRAYS, NUMERICS, PARTITIONED)
+}
 
 
 def generate(db: Database, workload: Workload) -> Dataset:
     values = ", ".join(f"({column.expression})::{column.type} AS {column.name}" for column in workload.columns)
     db.sql("SELECT setseed(0.5)")
-    db.sql(f"CREATE TABLE {workload.name} AS SELECT id, {values} FROM generate_series(1::bigint, {workload.rows}) id")
+    rows = f"SELECT id, {values} FROM generate_series(1::bigint, {workload.rows}) id"
+    if workload.partitions:
+        _create_partitions(db, workload)
+    db.sql(f"INSERT INTO {workload.name} {rows}" if workload.partitions else f"CREATE TABLE {workload.name} AS {rows}")
     db.sql(f"ALTER TABLE {workload.name} ADD PRIMARY KEY (id)")
     db.sql(f"VACUUM (FREEZE, ANALYZE) {workload.name}")
     return Dataset(workload)
+
+
+def _create_partitions(db: Database, workload: Workload) -> None:
+    name, step = workload.name, math.ceil(workload.rows / workload.partitions)
+    columns = ", ".join(f"{column.name} {column.type}" for column in workload.columns)
+    db.sql(f"CREATE TABLE {name} (id bigint, {columns}) PARTITION BY RANGE (id)")
+    for n in range(workload.partitions):
+        db.sql(
+            f"CREATE TABLE {name}_{n} PARTITION OF {name} FOR VALUES FROM ({n * step + 1}) TO ({(n + 1) * step + 1})"
+        )
 
 
 def multiply(db: Database, workload: Workload, copies: int) -> Dataset:

@@ -45,7 +45,8 @@ class Path(ABC):
 
     @contextmanager
     def limit(self, repeats: int) -> Iterator[list[Statement]]:
-        yield [Statement(f"COPY {self.data.relation} TO STDOUT (FORMAT binary)")] * repeats
+        source = f"(TABLE {self.data.relation})" if self.data.workload.partitions else self.data.relation
+        yield [Statement(f"COPY {source} TO STDOUT (FORMAT binary)")] * repeats
 
     def new_job(self, source: dict[str, Any], sink: dict[str, Any]) -> Statement:
         """Create a job, and return the statement for its first run."""
