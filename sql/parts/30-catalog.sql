@@ -28,6 +28,7 @@ CREATE TABLE rivet.bookmarks (
   state        jsonb,
   set_by_hand  boolean     NOT NULL,
   updated_at   timestamptz NOT NULL DEFAULT clock_timestamp(),
+  redefined    boolean     NOT NULL DEFAULT false,
   PRIMARY KEY (job, source_table, target)
 );
 COMMENT ON TABLE rivet.bookmarks IS 'how far each target of an incremental or cdc job has got';
@@ -38,6 +39,7 @@ COMMENT ON COLUMN rivet.bookmarks.value IS 'rows up to this cursor value, or pos
 COMMENT ON COLUMN rivet.bookmarks.state IS 'whatever else the source needs to go on';
 COMMENT ON COLUMN rivet.bookmarks.set_by_hand IS 'no run has succeeded since rivet_set_bookmark';
 COMMENT ON COLUMN rivet.bookmarks.updated_at IS 'when it last moved';
+COMMENT ON COLUMN rivet.bookmarks.redefined IS 'no run has opened the target since the job''s definition changed';
 
 CREATE TABLE rivet.targets (
   job          text NOT NULL REFERENCES rivet.definitions ON DELETE CASCADE,

@@ -14,7 +14,7 @@ RouteState
 bookmark_load(const Route *route)
 {
 	char **row = catalog_first(catalog_query(
-		"SELECT value, state, set_by_hand, memo, letter "
+		"SELECT value, state, set_by_hand, memo, letter, redefined "
 		"FROM (SELECT * FROM rivet.bookmarks" WHERE_ROUTE ") b "
 		"FULL JOIN (SELECT memo FROM rivet.targets" WHERE_ROUTE ") t ON true "
 		"FULL JOIN (SELECT 1 AS letter FROM rivet.dead_letters" WHERE_ROUTE " LIMIT 1) l ON true",
@@ -22,7 +22,8 @@ bookmark_load(const Route *route)
 
 	if (row == NULL)
 		return (RouteState){0};
-	return (RouteState){{row[0], row[1]}, text_equal(row[2], "t"), row[3], row[4] != NULL};
+	return (RouteState){
+		{row[0], row[1]}, text_equal(row[2], "t"), row[3], row[4] != NULL, text_equal(row[5], "t")};
 }
 
 void
@@ -33,8 +34,15 @@ bookmark_store(const Route *route, const Bookmark *bookmark, bool by_hand)
 	catalog_query(
 		"INSERT INTO rivet.bookmarks VALUES ($1, $2, $3, $4, $5::jsonb, $6::boolean) "
 		"ON CONFLICT (job, source_table, target) DO UPDATE SET value = excluded.value, "
-		"state = excluded.state, set_by_hand = excluded.set_by_hand, updated_at = DEFAULT",
+		"state = excluded.state, set_by_hand = excluded.set_by_hand, updated_at = DEFAULT, "
+		"redefined = bookmarks.redefined AND excluded.set_by_hand",
 		ROUTE_KEY(route), bookmark->value, bookmark->state, by_hand ? "t" : "f");
+}
+
+void
+bookmark_note_redefinition(const char *job)
+{
+	catalog_query("UPDATE rivet.bookmarks SET redefined = true WHERE job = $1", job);
 }
 
 void

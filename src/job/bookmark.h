@@ -17,6 +17,7 @@ typedef struct RouteState
 	bool set_by_hand;
 	const char *memo;
 	bool has_letters;
+	bool redefined;
 } RouteState;
 
 typedef struct Intent
@@ -29,6 +30,7 @@ extern RouteState bookmark_load(const Route *route);
 
 /* Does nothing for an empty bookmark, which is what a full job has. */
 extern void bookmark_store(const Route *route, const Bookmark *bookmark, bool by_hand);
+extern void bookmark_note_redefinition(const char *job);
 extern void bookmark_store_memo(const Route *route);
 /* The names of the source tables that have a bookmark or an intent; or also a memo. */
 extern List *bookmark_source_tables(const Job *job, bool with_memos);

@@ -285,6 +285,7 @@ define_route(JobTable *table, Config *config)
 	route->is_secondary = config_choice(config, "role", roles, 0) == 1;
 	route->table = table;
 	route->column_rules = read_column_rules(config);
+	route->is_remote = server != NULL;
 	route->is_local = server == NULL && config_has(config, "table");
 	if (table->is_continuous)
 		systems_default_to_streaming(server, config);

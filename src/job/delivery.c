@@ -116,7 +116,7 @@ delivery_prepare(Delivery *delivery)
 	delivery->intent.text = sink->ops->prepare(sink);
 	if (delivery->intent.text != NULL)
 		intent_store(delivery->route, &delivery->intent);
-	else if (delivery->state.set_by_hand ||
+	else if (delivery->state.set_by_hand || delivery->state.redefined ||
 			 !bookmark_equal(&delivery->state.bookmark, &delivery->intent.next))
 		bookmark_store(delivery->route, &delivery->intent.next, false);
 

@@ -26,7 +26,8 @@ typedef struct Route
 	Sink *sink;
 	int spelled_mode; /* a SinkMode, or -1 */
 	bool is_secondary;
-	bool is_local; /* the sink is a table of this database */
+	bool is_local;	/* the sink is a table of this database */
+	bool is_remote; /* it has a server */
 	List *column_rules;
 } Route;
 

@@ -187,4 +187,5 @@ replace_carry_bookmarks(Job *stored, const Job *replacement)
 		if (new == NULL)
 			bookmark_forget_route(lfirst(cell));
 	}
+	bookmark_note_redefinition(stored->name);
 }

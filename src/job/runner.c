@@ -141,7 +141,7 @@ finish_reading(Source *source)
 
 /*
  * Most tables of a large or frequent job are idle in any one run, and their sinks need not open.
- * But without a feed it takes a scan to know that, which costs more than opening a local table.
+ * But without a feed it takes a scan to know that, which costs more than opening a local target.
  */
 static bool
 skip_if_idle(Pass *pass)
@@ -160,8 +160,9 @@ skip_if_idle(Pass *pass)
 		RouteState state = bookmark_load(lfirst(route));
 
 		*bookmark = state.bookmark;
-		if (step_is_unfinished(bookmark) || (current_run.is_retry && state.has_letters) ||
-			(!is_cdc && ((Route *) lfirst(route))->is_local) ||
+		if (step_is_unfinished(bookmark) || state.redefined ||
+			(current_run.is_retry && state.has_letters) ||
+			(!is_cdc && !((Route *) lfirst(route))->is_remote) ||
 			!pass->source->ops->skip(pass->source, bookmark))
 			return false;
 		nexts = lappend(nexts, bookmark);
