@@ -29,11 +29,7 @@ SETTINGS = {
 }
 # These print tables of their own. The last restarts the server.
 TABLES = {module.NAME: module.table for module in (letters, idle, status, latency)}
-<<<<<<< Updated upstream
-DEFAULT_PATHS = ["pull", "foreign_scan", "insert_all", "parquet", "write", "zerobus", "capture", *TABLES]
-=======
-DEFAULT_PATHS = ["pull", "insert_all", "parquet", "write", "zerobus", "capture", *TABLES, compare.NAME]
->>>>>>> Stashed changes
+DEFAULT_PATHS = ["pull", "foreign_scan", "insert_all", "parquet", "write", "zerobus", "capture", *TABLES, compare.NAME]
 # Quick statements are repeated within a sample, so that the 10 ms ticks of exited processes' CPU time do not matter.
 SAMPLE_CPU_SECONDS = 0.4
 MAX_REPEATS = 15
