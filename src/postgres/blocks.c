@@ -28,9 +28,25 @@ struct BlockScan
 	int last; /* ranges mostly come in the leaves' order */
 };
 
+static LeafScan *
+find_leaf(BlockScan *scan, Oid relid)
+{
+	for (int i = 0; i < list_length(scan->leaves); i++)
+	{
+		LeafScan *leaf = list_nth(scan->leaves, scan->last);
+
+		if (RelationGetRelid(leaf->node->ss_currentRelation) == relid)
+			return leaf;
+		scan->last = (scan->last + 1) % list_length(scan->leaves);
+	}
+	return NULL;
+}
+
+/* A range names its leaf, so a UNION ALL that scans one twice will not do. */
 static bool
 add_leaves(BlockScan *scan, PlanState *plan)
 {
+	Relation heap;
 	LeafScan *leaf;
 
 	if (IsA(plan, AppendState))
@@ -44,8 +60,11 @@ add_leaves(BlockScan *scan, PlanState *plan)
 		}
 		return true;
 	}
-	if (!IsA(plan, SeqScanState) ||
-		((ScanState *) plan)->ss_currentRelation->rd_tableam != GetHeapamTableAmRoutine())
+	if (!IsA(plan, SeqScanState))
+		return false;
+	heap = ((ScanState *) plan)->ss_currentRelation;
+	if (heap->rd_tableam != GetHeapamTableAmRoutine() ||
+		find_leaf(scan, RelationGetRelid(heap)) != NULL)
 		return false;
 
 	leaf = palloc(sizeof(LeafScan));
@@ -84,20 +103,6 @@ blocks_all(const BlockScan *scan)
 	foreach(cell, scan->leaves)
 		ranges = lappend(ranges, whole_leaf(lfirst(cell)));
 	return ranges;
-}
-
-static LeafScan *
-find_leaf(BlockScan *scan, Oid relid)
-{
-	for (int i = 0; i < list_length(scan->leaves); i++)
-	{
-		LeafScan *leaf = list_nth(scan->leaves, scan->last);
-
-		if (RelationGetRelid(leaf->node->ss_currentRelation) == relid)
-			return leaf;
-		scan->last = (scan->last + 1) % list_length(scan->leaves);
-	}
-	return NULL;
 }
 
 /* A rescan keeps the ring of buffers by which a large table spares the rest of the cache. */
