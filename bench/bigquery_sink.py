@@ -3,6 +3,7 @@
 import io
 import re
 import time
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
 import pyarrow.parquet
@@ -16,29 +17,42 @@ from cloud.service import Request
 from cloud.tls import Identity
 
 # Inside a JSON string the quotes would be escaped, so this finds only the key column.
-_KEY = re.compile(rb'"id":"?(\d+)')
+_KEY = re.compile(rb'"id": ?"?(\d+)')
 _KEY_OF_LINE = re.compile(rb'^\{"id":"?(\d+)', re.MULTILINE)
+
+Keys = Callable[[], Sequence[bytes | int]]
 
 
 @dataclass
 class Tally:
+    """While `patient`, it keeps what arrives and reads the keys in `take`, so as to leave the cores to the run."""
+
     rows: int = 0
     key_sum: int = 0
     first_at: float = field(default=0, compare=False)
     last_at: float = field(default=0, compare=False)
+    patient: bool = field(default=False, compare=False, repr=False)
+    _unread: list[Keys] = field(default_factory=list, compare=False, repr=False)
 
-    def add(self, keys: list[bytes] | list[int]) -> None:
+    def add(self, keys: Keys) -> None:
         self.last_at = time.monotonic()
-        if self.rows == 0:
-            self.first_at = self.last_at
-        self.rows += len(keys)
-        self.key_sum += sum(map(int, keys))
+        self.first_at = self.first_at or self.last_at
+        self._unread.append(keys)
+        if not self.patient:
+            self._read()
 
     def take(self) -> "Tally":
         """The counts so far, which start again from zero."""
-        taken = replace(self)
-        self.rows = self.key_sum = 0
+        self._read()
+        taken = replace(self, _unread=[])
+        self.rows = self.key_sum = self.first_at = 0
         return taken
+
+    def _read(self) -> None:
+        while self._unread:
+            keys = self._unread.pop()()
+            self.rows += len(keys)
+            self.key_sum += sum(map(int, keys))
 
 
 class BigQuerySink(BigQuery):
@@ -55,7 +69,7 @@ class BigQuerySink(BigQuery):
         self.requests.clear()
         if len(request.body) > MAX_REQUEST_BYTES:
             raise Fail(400, "Request payload size exceeds the limit.")
-        self.tally.add(_KEY.findall(request.body))
+        self.tally.add(lambda: _KEY.findall(request.body))
         return Reply({"kind": "bigquery#tableDataInsertAllResponse"})
 
     def _count_upload(self, request: Request, **_: str) -> Reply:
@@ -66,7 +80,7 @@ class BigQuerySink(BigQuery):
                 keys = pyarrow.parquet.read_table(io.BytesIO(data), columns=["id"])["id"].to_pylist()
             else:
                 keys = _KEY_OF_LINE.findall(data)
-            self.tally.add(keys)
+            self.tally.add(lambda: keys)
             return Reply({"status": {"state": "DONE"}, "statistics": {"load": {"outputRows": str(len(keys))}}})
 
         return self.uploads.begin(self.url, request, finish)

@@ -2,6 +2,7 @@
 
 import contextlib
 import multiprocessing
+import time
 from collections.abc import Callable
 from multiprocessing.connection import Connection
 from typing import Any, Generic, Protocol, Self, TypeVar
@@ -46,9 +47,16 @@ class ServerProcess(Generic[S]):
         result: R = self._pipe.recv()
         return result
 
+    def cpu_seconds(self) -> float:
+        return self.call(_cpu_seconds)
+
     def create_server(self, db: Database) -> str:
         """Make a foreign server that leads to the stand-in, and return its name."""
         return db.create_server(db.cluster.unique_name("server"), *self.call(_definition))
+
+
+def _cpu_seconds(_: StandIn) -> float:
+    return time.process_time()
 
 
 def _definition(service: StandIn) -> tuple[str, dict[str, str], dict[str, str]]:

@@ -63,7 +63,7 @@ class ZerobusSink(Zerobus, _KeyReader):
     def _count(self, batch: stream.Batch, records: list[bytes]) -> None:
         self.requests.clear()
         with self.lock:
-            self.tally.add(self._keys(records))
+            self.tally.add(lambda: self._keys(records))
         batch.stored = True
 
 
@@ -84,6 +84,6 @@ class WriteSink(BigQuerySink, _KeyReader):
         self._free_at = time.monotonic() + wait + message.ByteSize() / self._pace.bytes_per_second
         time.sleep(wait)
         records = message.proto_rows.rows.serialized_rows
-        self.tally.add(self._keys(records))
+        self.tally.add(lambda: self._keys(records))
         stream.discarded += len(records)
         return write_service.acknowledgement(stream, message)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from typing import Any
 
 from bench.meter import Statement
 from bench.paths.base import Path
@@ -15,11 +16,12 @@ class Pull(Path):
     target = 0.9
     limit_name = "COPY FROM"
     mode = "replace"
+    service_type: Any = SpannerSource
 
     def start(self, tls: Identity | None, cleanup: ExitStack) -> None:
-        spanner = cleanup.enter_context(ServerProcess(SpannerSource, tls))
-        spanner.call(SpannerSource.load, self.db.conninfo, self.data)
-        self._source = {"server": spanner.create_server(self.db), "table": self.data.relation}
+        self.service = cleanup.enter_context(ServerProcess(self.service_type, tls))
+        self.service.call(self.service_type.load, self.db.conninfo, self.data)
+        self._source = {"server": self.service.create_server(self.db), "table": self.data.relation}
         self._model = self.db.cluster.unique_name("model")
         self._dump = self.db.cluster.make_directory() / "rows.copy"
         cleanup.callback(self._dump.unlink, missing_ok=True)
@@ -30,7 +32,7 @@ class Pull(Path):
             self._prepare(tables)
             yield [self.new_job(self._source, {"table": f"public.{table}", "mode": self.mode}) for table in tables]
             if self.data.copies == 1 and not self._dump.exists():
-                self._check_values(tables[0])
+                self.expect("the number of intact rows", self.intact_rows(tables[0]), self.data.rows)
                 self.db.sql(f"CREATE TABLE {self._model} (LIKE {tables[0]} INCLUDING ALL)")
                 self.db.sql(f"COPY (TABLE {tables[0]}) TO '{self._dump}' (FORMAT binary)")
 
@@ -58,10 +60,10 @@ class Pull(Path):
             self.expect("the number of primary keys", self.db.value(keys, [table]), 1)
             self.db.sql(f"DROP TABLE {table}")
 
-    def _check_values(self, table: str) -> None:
+    def intact_rows(self, table: str) -> int:
         same = " AND ".join(f"a.{c.name} IS NOT DISTINCT FROM b.{c.name}" for c in self.data.workload.columns)
-        intact = self.db.value(f"SELECT count(*) FROM {self.data.relation} a JOIN {table} b USING (id) WHERE {same}")
-        self.expect("the number of intact rows", intact, self.data.rows)
+        joined = f"{self.data.relation} a JOIN {table} b USING (id)"
+        return int(self.db.value(f"SELECT count(*) FROM {joined} WHERE {same}"))
 
 
 class PullExisting(Pull):

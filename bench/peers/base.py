@@ -54,6 +54,10 @@ class Race:
         cluster = self.db.cluster
         return f"postgresql://{self.db.user}@{cluster.host}:{cluster.port}/{self.db.name}?sslmode=disable"
 
+    def stand_in_seconds(self) -> float:
+        """The CPU time so far of the servers that stand in for a service. It counts for no tool."""
+        return 0
+
     def rivet(self) -> AbstractContextManager[Command]:
         return self._psql(self.path.run(1))
 

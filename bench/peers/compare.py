@@ -42,18 +42,20 @@ def run_race(race: Race, peers: Sequence[Peer[Any]], rounds: int) -> Standings:
     for timed in [False] + [True] * rounds:
         for trial, side in sides:
             if not trial.failure:
-                _attempt(meter, trial, side, timed)
+                _attempt(race, meter, trial, side, timed)
             if standings.rivet.failure:
                 raise SystemExit(f"{race.name} of {race.data.relation}: {standings.rivet.failure}")
         sides.reverse()
     return standings
 
 
-def _attempt(meter: CommandMeter, trial: Trial, side: Side, timed: bool) -> None:
+def _attempt(race: Race, meter: CommandMeter, trial: Trial, side: Side, timed: bool) -> None:
     try:
         with side() as command:
             if timed:
+                before = race.stand_in_seconds()
                 trial.costs.append(meter.cost(command))
+                trial.stand_in.append(race.stand_in_seconds() - before)
             else:
                 trial.memory = meter.memory(command)
     except PeerError as error:

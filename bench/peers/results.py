@@ -13,7 +13,7 @@ from bench.workloads import Workload
 REASON_LENGTH = 300
 
 _HEADINGS = ["Path", "Workload", "Tool", "Wall ms", "CPU ms", "Peak MB", "Wall ÷ best", "CPU ÷ best", "MB ÷ best"]
-HEADER = [row([*_HEADINGS, "Remark"]), row([*["---"] * 3, *["--:"] * 6, "---"])]
+HEADER = [row([*_HEADINGS, "Stand-in CPU ms", "Remark"]), row([*["---"] * 3, *["--:"] * 7, "---"])]
 
 
 @dataclass
@@ -22,6 +22,7 @@ class Trial:
 
     variant: str = ""
     costs: list[Cost] = field(default_factory=list)
+    stand_in: list[float] = field(default_factory=list)
     memory: int = 0
     failure: str = ""
 
@@ -82,12 +83,14 @@ class Standings:
     def _cells(self, trials: list[Trial]) -> list[str]:
         own, peer = best(trials), self.best_peer
         if not own:
-            return [""] * 6
+            return [""] * 7
         figures = [f"{own.wall * 1000:,.0f}", f"{own.cpu * 1000:,.0f}", f"{own.memory / MEGABYTE:,.0f}"]
+        seconds = min(median(trial.stand_in) for trial in trials if not trial.failure)
+        stand_in = f"{seconds * 1000:,.0f}" if seconds else ""
         if not peer:
-            return [*figures, "", "", ""]
+            return [*figures, "", "", "", stand_in]
         pairs = [(own.wall, peer.wall), (own.cpu, peer.cpu), (own.memory, peer.memory)]
-        return figures + [f"{mine / theirs:.2f}" for mine, theirs in pairs]
+        return figures + [f"{mine / theirs:.2f}" for mine, theirs in pairs] + [stand_in]
 
 
 def reason(text: str) -> str:

@@ -142,6 +142,15 @@ class RpcService(Service):
     def __init__(
         self, name: str, methods: Iterable[Method | StreamMethod], tls: Identity | None = None, port: int = 0
     ) -> None:
+        self._handlers: list[Any] = []
+        self._links: dict[int, _Link] = {}
+        self._servers: list[Any] = []
+        self._start_server(tls)
+        self.add_methods(name, methods)
+        super().__init__(tls, port)
+
+    def add_methods(self, name: str, methods: Iterable[Method | StreamMethod]) -> None:
+        """Answer these too, as methods of the gRPC service `name`."""
         # On the wire a unary reply is a stream of one message.
         handlers = {
             method.name: grpc.unary_stream_rpc_method_handler(partial(self._call, name, method))
@@ -149,11 +158,13 @@ class RpcService(Service):
             else grpc.stream_stream_rpc_method_handler(partial(self._stream, name, method))
             for method in methods
         }
-        self._handler = grpc.method_handlers_generic_handler(name, handlers)
-        self._links: dict[int, _Link] = {}
-        self._servers: list[Any] = []
-        self._start_server(tls)
-        super().__init__(tls, port)
+        self._handlers.append(grpc.method_handlers_generic_handler(name, handlers))
+        self._servers[-1].add_generic_rpc_handlers(self._handlers[-1:])
+
+    def skip_relay(self) -> None:
+        """Let new clients reach grpcio directly, which is cheaper. No fault can break their connections."""
+        address = f"{HOST}:{self._inner_port}"
+        self.address, self.url = address, self.url.replace(self.address, address)
 
     def stop(self) -> None:
         super().stop()
@@ -163,7 +174,7 @@ class RpcService(Service):
     def _start_server(self, tls: Identity | None) -> None:
         server = grpc.server(
             ThreadPoolExecutor(64),
-            [self._handler],
+            self._handlers,
             options=[
                 ("grpc.max_receive_message_length", self.max_request_bytes),
                 ("grpc.max_concurrent_streams", 100),
@@ -209,7 +220,7 @@ class RpcService(Service):
         steps = _with_fault(steps, self.faults.due(request.name, request.body))
         with self._handling(request), contextlib.suppress(ConnectionError):
             try:
-                yield from self._play(steps, self._links[request.connection])
+                yield from self._play(steps, request.connection)
                 request.status = "OK" if context.is_active() else "CANCELLED"
             except Fail as failure:
                 request.status = failure.status
@@ -223,7 +234,7 @@ class RpcService(Service):
             steps = method.handler(request)
         yield from steps
 
-    def _play(self, steps: Iterator[Any], link: "_Link") -> Iterator[bytes]:
+    def _play(self, steps: Iterator[Any], connection: int) -> Iterator[bytes]:
         for step in steps:
             match step:
                 case Fail():
@@ -241,13 +252,13 @@ class RpcService(Service):
                     yield _encode(next(steps, b"")) + _UNKNOWN_FIELD_TAG + padding[1:]
                 case Truncated():
                     message = _encode(next(steps, b""))
-                    link.truncate(len(message) // 2)
+                    self._links[connection].truncate(len(message) // 2)
                     yield message
-                    link.reset()
+                    self._links[connection].reset()
                 case Fault():
                     if isinstance(step, LostReply):
                         next(steps, None)
-                    link.reset()
+                    self._links[connection].reset()
                 case _:
                     yield _encode(step)
 

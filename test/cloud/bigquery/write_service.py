@@ -162,12 +162,13 @@ class StorageWrite(RpcService):
                     _check_routing(request, "write_stream", message.write_stream)
                     stream = self._stream_named(message.write_stream)
                     stream.holder = call
-                    reader = RowReader(
-                        message.proto_rows.writer_schema.proto_descriptor, self._known_fields(stream.table)
-                    )
+                    reader = self._reader(message, self._known_fields(stream.table))
                 if self._stream_named(message.write_stream or stream.resource.name).holder is not call:
                     raise Fail("ABORTED", "The stream has another connection.")
                 call.send(self._append(stream, reader, message))
+
+    def _reader(self, message: Any, fields: list[Field]) -> Any:
+        return RowReader(message.proto_rows.writer_schema.proto_descriptor, fields)
 
     def _append(self, stream: Stream, reader: RowReader, message: Any) -> Any:
         end, records = stream.count, message.proto_rows.rows.serialized_rows

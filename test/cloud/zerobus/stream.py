@@ -230,7 +230,7 @@ class Stream:
         self._call.send(StreamResponse(ingest_record_response={"durability_ack_up_to_offset": offset}))
 
 
-def _unpack(message: Any) -> tuple[int, list[bytes]]:
+def _unpack(message: Any) -> tuple[int, Any]:
     kind = message.WhichOneof("payload")
     if kind not in ("ingest_record", "ingest_record_batch"):
         raise Fail("INVALID_ARGUMENT", "Only records may follow create_stream.")
@@ -241,5 +241,5 @@ def _unpack(message: Any) -> tuple[int, list[bytes]]:
         case "proto_encoded_record":
             return ingest.offset_id, [ingest.proto_encoded_record]
         case "proto_encoded_batch" if ingest.proto_encoded_batch.records:
-            return ingest.offset_id, list(ingest.proto_encoded_batch.records)
+            return ingest.offset_id, ingest.proto_encoded_batch.records
     raise Fail("INVALID_ARGUMENT", "The message holds no records of the stream's type.")
