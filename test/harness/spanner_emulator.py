@@ -7,6 +7,7 @@ from unittest import mock
 
 from google.cloud import spanner
 from google.cloud.spanner_admin_database_v1 import DatabaseDialect
+from google.cloud.spanner_v1 import _helpers
 
 from harness.process import DEAD_ENDPOINT, LOOPBACK, free_port, is_listening, start_server
 
@@ -14,6 +15,9 @@ PACKAGE = "google-cloud-cli-spanner-emulator"
 PROJECT = "test-project"
 INSTANCE = "test-instance"
 DIALECTS = {"googlesql": DatabaseDialect.GOOGLE_STANDARD_SQL, "postgresql": DatabaseDialect.POSTGRESQL}
+
+# Or else the client asks metadata.google.internal for its region, whatever GCE_METADATA_HOST and its settings say.
+_helpers._cloud_region = "global"
 
 
 def find_spanner_emulator():
