@@ -479,17 +479,12 @@ config_names(Config *config, const char *key)
 	{
 		JsonbValue *element = getIthJsonbValueFromContainer(value->val.binary.data, i);
 		char *name;
-		ListCell *cell;
 
 		if (element->type != jbvString || element->val.string.len == 0)
 			config_reject(config, key, psprintf("Element %u is not a name.", i + 1), hint);
 		name = string_of(element);
-		foreach(cell, names)
-		{
-			if (strcmp(lfirst(cell), name) == 0)
-				config_reject(config, key, psprintf("\"%s\" appears twice.", name),
-							  "Name each once.");
-		}
+		if (text_is_among(name, names))
+			config_reject(config, key, psprintf("\"%s\" appears twice.", name), "Name each once.");
 		names = lappend(names, name);
 	}
 	return names;

@@ -140,3 +140,16 @@ errhint_nearest(const char *word, List *candidates, const char *plural)
 		return errhint("There are no valid %s here.", plural);
 	return errhint("Valid %s are %s.", plural, text_quote_list(candidates, "and"));
 }
+
+bool
+text_is_among(const char *text, List *texts)
+{
+	ListCell *cell;
+
+	foreach(cell, texts)
+	{
+		if (strcmp(lfirst(cell), text) == 0)
+			return true;
+	}
+	return false;
+}

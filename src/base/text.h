@@ -31,6 +31,8 @@ text_equal(const char *a, const char *b)
 	return a == NULL || b == NULL ? a == b : strcmp(a, b) == 0;
 }
 
+extern bool text_is_among(const char *text, List *texts);
+
 /* The candidate that `word` is most likely a slip for, or NULL if none is near. */
 extern const char *text_nearest(const char *word, List *candidates);
 

@@ -11,10 +11,17 @@
 #include "miscadmin.h"
 #include "utils/builtins.h"
 #include "utils/guc.h"
+#include "utils/hsearch.h"
 #include "utils/snapmgr.h"
 #include "utils/syscache.h"
 
 #include "job/catalog.h"
+
+typedef struct KeptPlan
+{
+	const char *sql;
+	SPIPlanPtr plan;
+} KeptPlan;
 
 static Oid
 catalog_owner(void)
@@ -43,6 +50,24 @@ copy_result(MemoryContext context)
 	return rows;
 }
 
+static SPIPlanPtr
+plan_for(const char *sql, int nparams, Oid *types)
+{
+	static HTAB *plans;
+	HASHCTL control = {.keysize = sizeof(sql), .entrysize = sizeof(KeptPlan)};
+	const KeptPlan *kept;
+	SPIPlanPtr plan;
+
+	if (plans == NULL)
+		plans = hash_create("rivet catalog plans", 32, &control, HASH_ELEM | HASH_BLOBS);
+	if (nparams > 0 && (kept = hash_search(plans, &sql, HASH_FIND, NULL)) != NULL)
+		return kept->plan;
+	plan = SPI_prepare(sql, nparams, types);
+	if (nparams > 0 && SPI_keepplan(plan) == 0)
+		((KeptPlan *) hash_search(plans, &sql, HASH_ENTER, NULL))->plan = plan;
+	return plan;
+}
+
 static List *
 execute(const char *sql, const char **params, int nparams)
 {
@@ -66,7 +91,7 @@ execute(const char *sql, const char **params, int nparams)
 
 	/* Under REPEATABLE READ the caller's snapshot could hide what a run has since stored. */
 	PushActiveSnapshot(GetTransactionSnapshot());
-	result = SPI_execute_snapshot(SPI_prepare(sql, nparams, types), values, nulls,
+	result = SPI_execute_snapshot(plan_for(sql, nparams, types), values, nulls,
 								  GetLatestSnapshot(), InvalidSnapshot, false, true, 0);
 	PopActiveSnapshot();
 	if (result < 0)
@@ -75,6 +100,12 @@ execute(const char *sql, const char **params, int nparams)
 	rows = copy_result(caller);
 	SPI_finish();
 	return rows;
+}
+
+static void
+set_for_statement(const char *name, const char *value)
+{
+	set_config_option(name, value, PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE, true, 0, false);
 }
 
 /* An error needs no clean-up here: aborting restores the user and the settings. */
@@ -90,8 +121,11 @@ catalog_execute(const char *sql, const char **params, int nparams)
 	SetUserIdAndSecContext(catalog_owner(),
 						   security | SECURITY_LOCAL_USERID_CHANGE | SECURITY_RESTRICTED_OPERATION);
 	settings = NewGUCNestLevel();
-	set_config_option("search_path", "pg_catalog, pg_temp", PGC_USERSET, PGC_S_SESSION,
-					  GUC_ACTION_SAVE, true, 0, false);
+	set_for_statement("search_path", "pg_catalog, pg_temp");
+
+	/* A plan that was made for an empty table must still serve when a run has filled it. */
+	set_for_statement("enable_seqscan", "off");
+	set_for_statement("jit", "off");
 
 	rows = execute(sql, params, nparams);
 

@@ -5,10 +5,12 @@
 #include "postgres.h"
 
 #include "catalog/namespace.h"
+#include "common/hashfn.h"
 #include "lib/stringinfo.h"
 #include "nodes/value.h"
 #include "storage/lmgr.h"
 #include "utils/guc.h"
+#include "utils/hsearch.h"
 #include "utils/json.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
@@ -26,15 +28,15 @@ static int history_limit = 1000;
 /* One member of a JSON object in the run's record. */
 typedef struct Note
 {
-	char *name;
+	char *name; /* the key */
 	char *error; /* or NULL, for a count */
 	int64 rows;
 } Note;
 
-/* Lists of Note, by source table or by target. */
-static List *table_rows;
-static List *table_errors;
-static List *secondary_errors;
+/* Of Note, by source table or by target; NULL while there is none. */
+static HTAB *table_rows;
+static HTAB *table_errors;
+static HTAB *secondary_errors;
 
 void
 history_define_settings(void)
@@ -120,37 +122,51 @@ history_raise(const char *sqlstate, char *text)
 			context != NULL ? errcontext("%s", context) : 0);
 }
 
+static uint32
+hash_name(const void *key, Size size)
+{
+	return string_hash(*(const char *const *) key, MaxAllocSize);
+}
+
+static int
+compare_names(const void *a, const void *b, Size size)
+{
+	return strcmp(*(const char *const *) a, *(const char *const *) b);
+}
+
 /* A failed run's record is written after its own memory has gone. */
 static Note *
-note_for(List **notes, const char *name)
+note_for(HTAB **notes, const char *name)
 {
-	MemoryContext caller;
+	HASHCTL control = {
+		.keysize = sizeof(name),
+		.entrysize = sizeof(Note),
+		.hash = hash_name,
+		.match = compare_names,
+	};
 	Note *note;
-	ListCell *cell;
+	bool found;
 
-	foreach(cell, *notes)
-	{
-		if (strcmp(((Note *) lfirst(cell))->name, name) == 0)
-			return lfirst(cell);
-	}
-	caller = MemoryContextSwitchTo(TopMemoryContext);
-	note = palloc0(sizeof(Note));
-	note->name = pstrdup(name);
-	*notes = lappend(*notes, note);
-	MemoryContextSwitchTo(caller);
+	if (*notes == NULL)
+		*notes = hash_create("rivet notes", 16, &control, HASH_ELEM | HASH_FUNCTION | HASH_COMPARE);
+	note = hash_search(*notes, &name, HASH_ENTER, &found);
+	if (!found)
+		*note = (Note){MemoryContextStrdup(TopMemoryContext, name)};
 	return note;
 }
 
 static char *
-notes_json(List *notes)
+notes_json(HTAB *notes)
 {
 	StringInfo json = makeStringInfo();
-	ListCell *cell;
+	HASH_SEQ_STATUS scan;
+	const Note *note;
 
-	foreach(cell, notes)
+	if (notes == NULL)
+		return NULL;
+	hash_seq_init(&scan, notes);
+	while ((note = hash_seq_search(&scan)) != NULL)
 	{
-		const Note *note = lfirst(cell);
-
 		appendStringInfoChar(json, json->len == 0 ? '{' : ',');
 		escape_json(json, note->name);
 		appendStringInfoChar(json, ':');
@@ -160,11 +176,11 @@ notes_json(List *notes)
 			appendStringInfoString(json, catalog_int(note->rows));
 	}
 	appendStringInfoChar(json, '}');
-	return notes != NIL ? json->data : NULL;
+	return json->data;
 }
 
 static void
-note_failure(List **errors, const char *name, const ErrorData *error)
+note_failure(HTAB **errors, const char *name, const ErrorData *error)
 {
 	Note *note = note_for(errors, name);
 
@@ -194,22 +210,30 @@ history_note_secondary_failure(const char *target, const ErrorData *error)
 bool
 history_has_secondary_failure(void)
 {
-	return secondary_errors != NIL;
+	return secondary_errors != NULL;
+}
+
+static void
+forget_secondary_failures(void)
+{
+	HASH_SEQ_STATUS scan;
+	Note *note;
+
+	hash_seq_init(&scan, secondary_errors);
+	while ((note = hash_seq_search(&scan)) != NULL)
+	{
+		pfree(note->name);
+		pfree(note->error);
+	}
+	hash_destroy(secondary_errors);
+	secondary_errors = NULL;
 }
 
 void
 history_begin_round(void)
 {
-	ListCell *cell;
-
-	foreach(cell, secondary_errors)
-	{
-		pfree(((Note *) lfirst(cell))->name);
-		pfree(((Note *) lfirst(cell))->error);
-	}
-	list_free_deep(secondary_errors);
-	secondary_errors = NIL;
-
+	if (secondary_errors != NULL)
+		forget_secondary_failures();
 	while (list_length(current_run.remote_jobs) > MAX_REMOTE_JOBS)
 	{
 		pfree(strVal(linitial(current_run.remote_jobs)));

@@ -18,6 +18,7 @@
 #include "utils/varlena.h"
 
 #include "base/compat.h"
+#include "base/text.h"
 #include "postgres/slot.h"
 
 typedef struct PendingDrop
@@ -61,14 +62,12 @@ allow_plugin_statement(void)
 	if (allowed == NULL)
 		return NULL;
 	SplitGUCList(pstrdup(allowed), ',', &plugins);
+	if (text_is_among(SLOT_PLUGIN, plugins))
+		return NULL;
 	initStringInfo(&statement);
 	appendStringInfoString(&statement, "ALTER SYSTEM SET output_plugin_libraries = ");
 	foreach(cell, plugins)
-	{
-		if (strcmp(lfirst(cell), SLOT_PLUGIN) == 0)
-			return NULL;
 		appendStringInfo(&statement, "%s, ", quote_literal_cstr(lfirst(cell)));
-	}
 	return psprintf("%s'" SLOT_PLUGIN "';\n", statement.data);
 }
 

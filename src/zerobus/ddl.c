@@ -264,19 +264,6 @@ look_again(const ZerobusTable *table)
 	return with_view(table, found);
 }
 
-static bool
-has_statement(List *statements, const char *sql)
-{
-	ListCell *cell;
-
-	foreach(cell, statements)
-	{
-		if (strcmp(lfirst(cell), sql) == 0)
-			return true;
-	}
-	return false;
-}
-
 /* A failure counts only if the statement is still needed. */
 static void
 execute(const ZerobusTable *table, const char *sql)
@@ -287,7 +274,7 @@ execute(const ZerobusTable *table, const char *sql)
 	if (failure == NULL)
 		return;
 	found = look_again(table);
-	if (has_statement(statements_for(table, found, false), sql))
+	if (text_is_among(sql, statements_for(table, found, false)))
 		ereport(
 			ERROR, errcode(failure->sqlstate),
 			errmsg("could not create or alter Databricks target \"%s\"", table->given_name),
