@@ -2,7 +2,7 @@ import signal
 import sys
 from contextlib import ExitStack
 
-from demo import parts
+from demo import operating, parts
 from demo.console import Console
 from demo.stage import Stage
 from harness import temporary_cluster
@@ -14,7 +14,10 @@ PARTS = [
     parts.change_and_run_again,
     parts.stream_to_two_sinks,
     parts.write_parquet,
+    operating.query_spanner,
+    operating.follow_changes,
     parts.make_a_mistake,
+    operating.mend_a_failure,
     parts.look_back,
 ]
 
@@ -26,7 +29,8 @@ def main() -> None:
 
     print("Building rivet, and starting a throw-away PostgreSQL and stand-ins for the cloud services...", flush=True)
     with ExitStack() as stack:
-        cluster = stack.enter_context(temporary_cluster())
+        cluster = stack.enter_context(temporary_cluster({"shared_preload_libraries": "rivet"}))
+        cluster.allow_cdc()
         console = Console(cluster, "shop")
         stage = Stage(stack, cluster)
         for part in PARTS:

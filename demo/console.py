@@ -5,7 +5,7 @@ import signal
 import subprocess
 import sys
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from harness import Cluster
 
@@ -23,6 +23,7 @@ class Console:
     def __init__(self, cluster: Cluster, database: str) -> None:
         with cluster.connect() as admin:
             admin.sql(f"CREATE DATABASE {database}")
+        self.database = database
         self._psql = [str(cluster.bindir / "psql"), "--no-psqlrc", cluster.conninfo(database)]
         # The reader's PGOPTIONS, PGTZ and the like are meant for other servers.
         self._environment = {name: value for name, value in os.environ.items() if not name.startswith("PG")}
@@ -61,6 +62,9 @@ class Console:
         lines = [" " + " | ".join(map(str.ljust, row, widths)).rstrip() for row in cells]
         lines.insert(1, "+".join("-" * (width + 2) for width in widths))
         show("\n" + "\n".join(lines), indent="    ")
+
+    def records(self, rows: Sequence[Mapping[str, object]]) -> None:
+        self.table(list(rows[0]), [list(row.values()) for row in rows])
 
     def interact(self) -> None:
         """Leave the reader in psql, where Ctrl-C cancels a statement and no longer ends the demo."""

@@ -116,8 +116,7 @@ def stream_to_two_sinks(console: Console, stage: Stage) -> None:
     console.sql("SELECT * FROM rivet_run('customers_out');")
     count = len(stage.bigquery.table("shop", "customers").rows)
     console.say(f"BigQuery has {count:,} customers. In Databricks, the view main.shop.customers ends with these:")
-    rows = stage.zerobus.sql("SELECT * FROM main.shop.customers ORDER BY id DESC LIMIT 4")
-    console.table(list(rows[0]), [list(row.values()) for row in rows])
+    console.records(stage.zerobus.sql("SELECT * FROM main.shop.customers ORDER BY id DESC LIMIT 4"))
 
 
 def write_parquet(console: Console, stage: Stage) -> None:

@@ -14,6 +14,7 @@ from harness import Cluster
 
 class Stage:
     def __init__(self, stack: ExitStack, cluster: Cluster) -> None:
+        self.cluster = cluster
         identity = stack.enter_context(Certificates()).trusted
         auth = stack.enter_context(GoogleAuth(identity))
         self.key_file = cluster.write_file("key.json", json.dumps(auth.service_account_key()))

@@ -19,3 +19,5 @@ def test_demo_carries_rows_to_bigquery_and_databricks_and_cleans_up():
     assert "| paid " in before
     assert "| cancelled " in after
     assert " 500 | " in output.split("BigQuery has 500 customers. In Databricks")[1]
+    assert "| Lisboa" in output.split("main.shop.live in Databricks")[1]
+    assert "| match " in output.split("rivet_verify(")[1]
