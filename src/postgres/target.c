@@ -17,6 +17,7 @@
 #include "miscadmin.h"
 #include "optimizer/optimizer.h"
 #include "rewrite/rewriteHandler.h"
+#include "storage/lmgr.h"
 #include "utils/acl.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
@@ -403,6 +404,21 @@ target_has_more_rows(const Target *target, int64 count)
 	char *sql = psprintf("SELECT FROM %s OFFSET " INT64_FORMAT " LIMIT 1", target->name, count);
 
 	return statement_run(sql, NULL) > 0;
+}
+
+void
+target_wait_for_other_jobs(const Target *target)
+{
+	LockDatabaseObject(RelationRelationId, target->relid, 0, ExclusiveLock);
+}
+
+bool
+target_claim_if_empty(const Target *target)
+{
+	if (target_has_more_rows(target, 0))
+		return false;
+	target_wait_for_other_jobs(target);
+	return !target_has_more_rows(target, 0);
 }
 
 char *

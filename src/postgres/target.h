@@ -71,6 +71,12 @@ extern TargetRights target_check_rights(const Target *target, AclMode rights);
 
 extern bool target_has_more_rows(const Target *target, int64 count);
 
+/* Keeps runs of different jobs from adding the same key.  Blocks neither readers nor writers. */
+extern void target_wait_for_other_jobs(const Target *target);
+
+/* Whether it has no rows, even after that wait. */
+extern bool target_claim_if_empty(const Target *target);
+
 /* The key's columns, quoted and separated by commas. */
 extern char *target_key_list(const Target *target);
 extern char *target_schema_key_list(const RowSchema *schema);
