@@ -132,7 +132,7 @@ def test_any_layout_of_a_heap_is_read_as_the_executor_reads_it(db, seed):
 
 
 def test_query_may_scan_one_table_twice(db):
-    db.sql("CREATE TABLE t AS SELECT 1 AS a, 2 AS b")
-    db.create_job("j", {"query": "SELECT a FROM t UNION ALL SELECT b FROM t"}, {"table": "copy"})
+    db.sql("CREATE TABLE pair AS SELECT 1 AS a, 2 AS b")
+    db.create_job("j", {"query": "SELECT a FROM pair UNION ALL SELECT b FROM pair"}, {"table": "copy"})
     db.run("j")
     assert db.column("SELECT a FROM copy ORDER BY a") == [1, 2]
