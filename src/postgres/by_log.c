@@ -6,6 +6,8 @@
  * bookmark keeps that snapshot, and later changes are passed over if it saw their transaction.  So
  * copy and stream meet with no gap or overlap, for one table alone and at any time, which is what a
  * table needs after PostgreSQL has changed its rows without logging them.
+ *
+ * A long copy takes a step in each round (postgres/backfill.h), and the stream goes on beside it.
  */
 #include "postgres.h"
 
@@ -21,6 +23,7 @@
 #include "utils/snapmgr.h"
 
 #include "base/text.h"
+#include "postgres/backfill.h"
 #include "postgres/by_log.h"
 #include "postgres/columns.h"
 #include "postgres/replay.h"
@@ -28,6 +31,9 @@
 #include "postgres/slot.h"
 #include "row/feed.h"
 #include "row/state.h"
+#include "row/step.h"
+
+#define MAX_STEPPED_ATTEMPTS 3
 
 typedef struct LogRead
 {
@@ -38,7 +44,8 @@ typedef struct LogRead
 	Snapshot snapshot;
 
 	XLogRecPtr start;
-	Visibility *copied; /* while changes that the copy saw can still come; else NULL */
+	Visibility *copied;	 /* while changes that the copy saw can still come; else NULL */
+	Visibility *copying; /* the same snapshot, while the copy has steps to go */
 } LogRead;
 
 static void
@@ -192,15 +199,18 @@ reason_to_copy(LogRead *read)
 {
 	const char *state = read->from.state;
 	const char *copied = state_get(state, "copied");
+	const char *copying = state_get(state, "copying");
 	Visibility *seen = visibility_load(state_get(state, "seen"), read->snapshot);
 	const char *problem;
 
 	read->start = lsn_parse(read->from.value);
 	read->copied = copied != NULL ? visibility_load(copied, read->snapshot) : NULL;
+	read->copying = copying != NULL ? visibility_load(copying, read->snapshot) : NULL;
 
 	if (read->start < read->captured->start)
 		return "The sink has fallen behind the job's other sinks.";
 	if (seen == NULL || (copied != NULL && read->copied == NULL) ||
+		(copying != NULL && read->copying == NULL) ||
 		atooid(state_get(state, "table")) != read->selection->relid ||
 		read->captured->relid != read->selection->relid)
 		return "It has been restored, or created anew.";
@@ -208,6 +218,8 @@ reason_to_copy(LogRead *read)
 		return "The job's \"where\", or what it refers to, has changed.";
 	if (!text_equal(state_get(state, "key"), key_text(read->captured)))
 		return "Its key has changed.";
+	if (copying != NULL && !read->selection->sees_xmin)
+		return "Its copy cannot go on without SELECT on the whole table.";
 	problem = storage_problem(read, seen);
 	return problem != NULL ? problem : columns_unsent(read->selection, state, seen, read->snapshot);
 }
@@ -271,7 +283,7 @@ by_log_skip(const Selection *selection, Captured *captured, Bookmark *bookmark)
 
 typedef struct Copy
 {
-	ReadRequest *request;
+	Backfill backfill;
 	Row row;
 } Copy;
 
@@ -279,31 +291,77 @@ static void
 receive_row(Datum *values, bool *isnull, void *argument)
 {
 	Copy *copy = argument;
+	ReadRequest *request = copy->backfill.request;
 
 	scan_next_row(&copy->row, values, isnull);
 	copy->row.seq = copy->row.number;
-	copy->request->emit(copy->request, &copy->row);
+	request->emit(request, &copy->row);
+}
+
+static void
+plan_copy(Copy *copy, const LogRead *read, ReadRequest *request)
+{
+	*copy = (Copy){{read->selection, read->leaves, read->snapshot, request, NULL, receive_row, copy,
+					.tells_ancient_rows = true}};
+}
+
+/* A step leaves out the rows that have changed, so the copy is whole once the stream is past it. */
+static char *
+take_step(Copy *copy, const char *state)
+{
+	state = state_put(state, "copied_until", lsn_format(GetXLogInsertRecPtr()));
+	backfill_step(&copy->backfill);
+	if (!copy->backfill.has_more)
+		state = state_put(state_put(state, "copying", NULL), "repeats", NULL);
+	return backfill_save(&copy->backfill, state);
+}
+
+/* A table that is upset more often than it can be copied must still arrive. */
+static char *
+count_attempt(ReadRequest *request)
+{
+	const char *earlier = state_get(request->from.state, "attempts");
+	int attempts = backfill_is_due(request->from.state) ? pg_strtoint32(earlier) + 1 : 1;
+
+	if (attempts > MAX_STEPPED_ATTEMPTS)
+		request->step = (Step){0};
+	return state_put(NULL, "attempts", psprintf("%d", attempts));
 }
 
 /* Returns the state from which the stream goes on. */
 static char *
-copy_table(const LogRead *read, ReadRequest *request)
+begin_copy(const LogRead *read, ReadRequest *request, Copy *copy)
 {
 	const Selection *selection = read->selection;
-	char *state = state_put(NULL, "copied_until", lsn_format(GetXLogInsertRecPtr()));
-	Copy copy = {request};
+	char *snapshot = visibility_save(read->snapshot);
+	char *state = count_attempt(request);
 
-	state = state_put(state, "copied", visibility_save(read->snapshot));
+	state = state_put(state_put(state, "copied", snapshot), "copying", snapshot);
 	state = state_put(state, "table", psprintf("%u", selection->relid));
 	state = state_put(state, "where", condition_digest(selection));
 	state = state_put(state, "key", key_text(read->captured));
-	state = read_begin_copy(request, state);
-	scan_for_run(selection_sql(selection, selection_columns(selection), NULL), read->snapshot,
-				 receive_row, &copy);
-	return state;
+	return take_step(copy, read_begin_copy(request, state));
 }
 
-static void
+/* Its rows have not changed since the copy began, so they can stand after the round's changes. */
+static char *
+continue_copy(const LogRead *read, const char *state, Copy *copy)
+{
+	const char *reason = backfill_resume(&copy->backfill, state, read->copying);
+
+	if (reason != NULL)
+	{
+		read_note_new_copy(read->selection->spec, reason);
+		state = state_put(state, "repeats", "true");
+	}
+	copy->row.op = state_get(state, "repeats") != NULL ? ROW_UPDATE : ROW_INSERT;
+	copy->row.position = read->captured->end - 1;
+	read_resume_copy(copy->backfill.request);
+	return take_step(copy, state);
+}
+
+/* Returns the number of the last row. */
+static int64
 replay_changes(const LogRead *read, ReadRequest *request)
 {
 	Replay *replay = replay_begin(read->selection, read->snapshot, request);
@@ -317,7 +375,7 @@ replay_changes(const LogRead *read, ReadRequest *request)
 		if (is_pending(read, change->commit))
 			replay_change(replay, change);
 	}
-	replay_end(replay);
+	return replay_end(replay);
 }
 
 void
@@ -326,12 +384,24 @@ read_by_log(const Selection *selection, Captured *captured, ReadRequest *request
 	LogRead read = begin_read(selection, captured, &request->from);
 	const char *state = request->from.state;
 	const char *reason = state != NULL ? check_stream(&read) : NULL;
+	Copy copy;
 
+	plan_copy(&copy, &read, request);
 	if (reason != NULL)
 		read_note_new_copy(selection->spec, reason);
 	if (state == NULL || reason != NULL)
-		state = copy_table(&read, request);
+		state = begin_copy(&read, request, &copy);
 	else
-		replay_changes(&read, request);
+	{
+		copy.row.number = replay_changes(&read, request);
+		if (read.copying != NULL)
+			state = continue_copy(&read, state, &copy);
+	}
 	request->next = end_read(&read, state);
+
+	if (copy.backfill.has_more)
+		step_end_early(request, copy.backfill.share);
+	else if (step_is_unfinished(&request->from) &&
+			 state_get(request->next.state, "copied_until") != NULL)
+		step_end_early(request, 1);
 }

@@ -4,6 +4,10 @@
  *
  * Each run saves its snapshot, and the next sends exactly the rows whose xmin that one missed.  So
  * the order of commits does not matter, nor do ties.  A cursor column only narrows the scan.
+ *
+ * A read of every row goes in steps (postgres/backfill.h).  Their bookmarks keep the first
+ *snapshot, and have no horizon.  So the ordinary read that follows the last brings whatever they
+ *left out.
  */
 #include "postgres.h"
 
@@ -19,12 +23,14 @@
 #include "utils/syscache.h"
 
 #include "base/text.h"
+#include "postgres/backfill.h"
 #include "postgres/columns.h"
 #include "postgres/horizon.h"
 #include "postgres/incremental.h"
 #include "postgres/scan.h"
 #include "row/cursor.h"
 #include "row/state.h"
+#include "row/step.h"
 
 /* Generous, since the rows that it lets through again are dropped by their xmin. */
 #define DEFAULT_TIME_LOOKBACK "1 hour"
@@ -97,7 +103,7 @@ announce_resend(const SnapshotRead *read, const char *reason)
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("cannot tell which rows of \"%s\" are new", table),
 				errdetail("%s  Mode \"append\" would repeat rows.", reason),
-				read->column != NULL
+				read->column != NULL && !step_is_unfinished(&read->request->from)
 					? errhint("Go on past a cursor value with rivet_set_bookmark(), or empty the "
 							  "target and call rivet_reset().")
 					: errhint("Empty the target and call rivet_reset()."));
@@ -124,9 +130,15 @@ compare_with_last_run(SnapshotRead *read, const char *state)
 				   read->moment->snapshot);
 	for (int i = 0; i < read->leaves->count; i++)
 	{
-		if (read->leaves->items[i].change == LEAF_REWRITTEN)
-			announce_resend(read, psprintf("ALTER TABLE has rewritten \"%s\".",
-										   get_rel_name(read->leaves->items[i].relid)));
+		if (read->leaves->items[i].change != LEAF_REWRITTEN)
+			continue;
+		announce_resend(read, psprintf("ALTER TABLE has rewritten \"%s\".",
+									   get_rel_name(read->leaves->items[i].relid)));
+		if (backfill_is_due(state))
+		{
+			read->visibility = NULL;
+			return;
+		}
 	}
 
 	/* An appended row is a record of its time, and stays as it was sent. */
@@ -233,22 +245,36 @@ begin_cursor(SnapshotRead *read, const Bookmark *from)
 }
 
 static Bookmark
-next_bookmark(SnapshotRead *read)
+bookmark_at(const SnapshotRead *read, const char *snapshot)
 {
 	Bookmark next = {0};
 
 	if (read->column != NULL)
 	{
-		horizon_advance(&read->horizon, read->moment);
-		horizon_propose(&read->horizon, read->moment, read->greatest);
 		next.value = cursor_value_format(&read->type, &read->greatest);
-		next.state = horizon_save(&read->horizon, cursor_initial_state(&read->type));
-		next.state = state_put(next.state, "floor", read->floor);
+		next.state = state_put(cursor_initial_state(&read->type), "floor", read->floor);
 	}
 	next.state = state_put(next.state, "table", psprintf("%u", read->selection->relid));
-	next.state = state_put(next.state, "snapshot", visibility_save(read->moment->snapshot));
+	next.state = state_put(next.state, "snapshot", snapshot);
 	next.state = columns_save(read->selection, next.state, read->request->from.state);
 	next.state = state_put(next.state, "leaves", leaves_save(read->leaves));
+	return next;
+}
+
+static Bookmark
+next_bookmark(SnapshotRead *read)
+{
+	Bookmark next;
+
+	if (read->until != NULL)
+		return *read->request->until;
+	next = bookmark_at(read, visibility_save(read->moment->snapshot));
+	if (read->column != NULL)
+	{
+		horizon_advance(&read->horizon, read->moment);
+		horizon_propose(&read->horizon, read->moment, read->greatest);
+		next.state = horizon_save(&read->horizon, next.state);
+	}
 	return next;
 }
 
@@ -284,6 +310,60 @@ scan_sql(const SnapshotRead *read)
 						 scan_condition(read));
 }
 
+static Backfill
+plan_backfill(SnapshotRead *read)
+{
+	return (Backfill){
+		read->selection, read->leaves, read->moment->snapshot, read->request, scan_condition(read),
+		receive_row,	 read,		   .with_origin = true};
+}
+
+static void
+end_step(const SnapshotRead *read, const Backfill *backfill, const char *first_snapshot)
+{
+	ReadRequest *request = read->request;
+
+	request->next = bookmark_at(read, first_snapshot);
+	request->next.state = backfill_save(backfill, request->next.state);
+	step_end_early(request, backfill->share);
+	if (request->appends)
+		backfill_hold(backfill->has_more ? read->selection->relid : InvalidOid);
+}
+
+static void
+begin_backfill(SnapshotRead *read)
+{
+	ReadRequest *request = read->request;
+	Backfill backfill = plan_backfill(read);
+
+	backfill_step(&backfill);
+	if (backfill.has_more)
+		end_step(read, &backfill,
+				 read->until != NULL ? state_get(request->until->state, "snapshot")
+									 : visibility_save(read->moment->snapshot));
+	else
+		request->next = next_bookmark(read);
+}
+
+/* A partition that has been attached meanwhile is left whole to the read after the last step. */
+static void
+continue_backfill(SnapshotRead *read)
+{
+	const char *state = read->request->from.state;
+	Visibility *first = read->visibility;
+	Backfill backfill;
+	const char *reason;
+
+	read->visibility = read->until = NULL;
+	read->leaves = leaves_among(read->leaves, leaves_load(state_get(state, "leaves")));
+	backfill = plan_backfill(read);
+	reason = backfill_resume(&backfill, state, first);
+	if (reason != NULL)
+		announce_resend(read, reason);
+	backfill_step(&backfill);
+	end_step(read, &backfill, state_get(state, "snapshot"));
+}
+
 void
 read_by_snapshot(Selection *selection, Leaves *leaves, Moment *moment, ReadRequest *request)
 {
@@ -293,10 +373,15 @@ read_by_snapshot(Selection *selection, Leaves *leaves, Moment *moment, ReadReque
 	compare_with_last_run(&read, request->from.state);
 	read.until = visibility_if_alike(&read, request->until);
 
-	/* A later run passes over most of the rows that it scans. */
-	(request->from.state == NULL ? scan_for_run : scan_execute)(scan_sql(&read), moment->snapshot,
-																receive_row, &read);
-	request->next = read.until != NULL ? *request->until : next_bookmark(&read);
+	if (read.visibility == NULL)
+		begin_backfill(&read);
+	else if (backfill_is_due(request->from.state))
+		continue_backfill(&read);
+	else
+	{
+		scan_execute(scan_sql(&read), moment->snapshot, receive_row, &read);
+		request->next = next_bookmark(&read);
+	}
 }
 
 static void

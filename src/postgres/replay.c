@@ -142,11 +142,12 @@ replay_begin(const Selection *selection, Snapshot snapshot, ReadRequest *request
 	return replay;
 }
 
-void
+int64
 replay_end(Replay *replay)
 {
 	SPI_finish();
 	FreeExprContext(replay->evaluation, true);
+	return replay->row.number;
 }
 
 static bool

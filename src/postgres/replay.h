@@ -16,6 +16,8 @@ extern Expr *replay_condition(const Selection *selection);
 /* `snapshot` sees every captured change. */
 extern Replay *replay_begin(const Selection *selection, Snapshot snapshot, ReadRequest *request);
 extern void replay_change(Replay *replay, const Change *change);
-extern void replay_end(Replay *replay);
+
+/* Returns the number of its last row. */
+extern int64 replay_end(Replay *replay);
 
 #endif

@@ -13,6 +13,7 @@
 #include "postgres/blocks.h"
 #include "postgres/scan.h"
 #include "row/run.h"
+#include "row/step.h"
 
 /* The planner's can be more than an int64 holds. */
 #define MAX_ESTIMATE 1e18
@@ -136,13 +137,19 @@ end(QueryDesc *query)
 	PopActiveSnapshot();
 }
 
-static void
-read_ranges(BlockScan *blocks, List *ranges, ScanCallback callback, void *argument)
+static int
+read_ranges(BlockScan *blocks, List *ranges, const ReadRequest *request, ScanCallback callback,
+			void *argument)
 {
 	ListCell *cell;
 
 	foreach(cell, ranges)
+	{
 		blocks_read(blocks, lfirst(cell), callback, argument);
+		if (request != NULL && step_is_full(request))
+			return foreach_current_index(cell) + 1;
+	}
+	return list_length(ranges);
 }
 
 static void
@@ -156,22 +163,22 @@ execute(PlannedStmt *statement, const char *sql, Snapshot snapshot, ScanCallback
 	receiver.base.receiveSlot = receive_slot;
 	query->dest = &receiver.base;
 	if (blocks != NULL)
-		read_ranges(blocks, blocks_all(blocks), callback, argument);
+		read_ranges(blocks, blocks_all(blocks), NULL, callback, argument);
 	else
 		compat_executor_run(query);
 	end(query);
 }
 
-bool
-scan_ranges(const char *sql, List *ranges, Snapshot snapshot, ScanCallback callback, void *argument)
+int
+scan_ranges(const char *sql, List *ranges, const ReadRequest *request, Snapshot snapshot,
+			ScanCallback callback, void *argument)
 {
 	QueryDesc *query = start(plan(sql, snapshot), sql, snapshot);
 	BlockScan *blocks = blocks_begin(query->planstate);
+	int done = blocks != NULL ? read_ranges(blocks, ranges, request, callback, argument) : -1;
 
-	if (blocks != NULL)
-		read_ranges(blocks, ranges, callback, argument);
 	end(query);
-	return blocks != NULL;
+	return done;
 }
 
 void
@@ -180,12 +187,25 @@ scan_execute(const char *sql, Snapshot snapshot, ScanCallback callback, void *ar
 	execute(plan(sql, snapshot), sql, snapshot, callback, argument);
 }
 
+static ScanEstimate
+estimate_of(const PlannedStmt *statement)
+{
+	return (ScanEstimate){(int64) Min(statement->planTree->plan_rows, MAX_ESTIMATE),
+						  statement->planTree->total_cost};
+}
+
+ScanEstimate
+scan_estimate(const char *sql, Snapshot snapshot)
+{
+	return estimate_of(plan(sql, snapshot));
+}
+
 void
 scan_for_run(const char *sql, Snapshot snapshot, ScanCallback callback, void *argument)
 {
 	PlannedStmt *statement = plan(sql, snapshot);
 
-	run_totals.rows_expected = (int64) Min(statement->planTree->plan_rows, MAX_ESTIMATE);
+	run_totals.rows_expected = estimate_of(statement).rows;
 	execute(statement, sql, snapshot, callback, argument);
 }
 

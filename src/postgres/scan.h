@@ -9,7 +9,7 @@
 #include "storage/block.h"
 #include "utils/snapshot.h"
 
-#include "row/row.h"
+#include "row/source.h"
 
 /* Raises an error unless the text is one SELECT.  Looks at nothing but the text. */
 extern RawStmt *scan_parse(const char *sql);
@@ -35,11 +35,21 @@ typedef struct BlockRange
 } BlockRange;
 
 /*
- * Reads the rows that lie in a list of BlockRange.  Returns false, having read nothing, if the plan
- * is more than sequential scans of heaps; selection_scan_ranges() has an answer to that.
+ * Reads the rows that lie in a list of BlockRange, and returns how many ranges it has read: the
+ * first, and the next ones until the request's step is full (see row/step.h).  Returns -1, having
+ * read nothing, if the plan is more than sequential scans of heaps; selection_scan_ranges() has an
+ * answer to that.
  */
-extern bool scan_ranges(const char *sql, List *ranges, Snapshot snapshot, ScanCallback callback,
-						void *argument);
+extern int scan_ranges(const char *sql, List *ranges, const ReadRequest *request, Snapshot snapshot,
+					   ScanCallback callback, void *argument);
+
+typedef struct ScanEstimate
+{
+	int64 rows;
+	double cost;
+} ScanEstimate;
+
+extern ScanEstimate scan_estimate(const char *sql, Snapshot snapshot);
 
 /* Reads only if the planner expects that to take a few milliseconds, and returns whether it did. */
 extern bool scan_if_cheap(const char *sql, Snapshot snapshot, ScanCallback callback,

@@ -15,11 +15,13 @@
 #include "utils/acl.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
+#include "utils/memutils.h"
 #include "utils/rel.h"
 #include "utils/typcache.h"
 
 #include "postgres/scan.h"
 #include "postgres/selection.h"
+#include "row/step.h"
 #include "row/cursor.h"
 
 #define BOOKMARK "@bookmark"
@@ -142,19 +144,31 @@ range_condition(const BlockRange *range)
 					range->leaf, range->start, range->end);
 }
 
-void
+int
 selection_scan_ranges(const Selection *selection, const char *columns, const char *condition,
-					  List *ranges, Snapshot snapshot, ScanCallback callback, void *argument)
+					  List *ranges, const ReadRequest *request, Snapshot snapshot,
+					  ScanCallback callback, void *argument)
 {
-	ListCell *cell;
+	int done = scan_ranges(selection_sql(selection, columns, condition), ranges, request, snapshot,
+						   callback, argument);
+	MemoryContext scratch;
+	MemoryContext caller;
 
-	if (scan_ranges(selection_sql(selection, columns, condition), ranges, snapshot, callback,
-					argument))
-		return;
-	foreach(cell, ranges)
-		scan_execute(selection_sql(selection, columns,
-								   selection_and(condition, range_condition(lfirst(cell)))),
-					 snapshot, callback, argument);
+	if (done >= 0)
+		return done;
+	scratch = AllocSetContextCreate(CurrentMemoryContext, "rivet range", ALLOCSET_DEFAULT_SIZES);
+	caller = MemoryContextSwitchTo(scratch);
+	for (done = 0; done < list_length(ranges) && (done == 0 || !step_is_full(request)); done++)
+	{
+		scan_execute(
+			selection_sql(selection, columns,
+						  selection_and(condition, range_condition(list_nth(ranges, done)))),
+			snapshot, callback, argument);
+		MemoryContextReset(scratch);
+	}
+	MemoryContextSwitchTo(caller);
+	MemoryContextDelete(scratch);
+	return done;
 }
 
 char *

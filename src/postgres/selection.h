@@ -33,10 +33,10 @@ extern char *selection_columns(const Selection *selection);
 /* A statement for those of the rows that also meet `condition`, which may be NULL. */
 extern char *selection_sql(const Selection *selection, const char *columns, const char *condition);
 
-/* Runs that statement over a list of BlockRange of the table, whatever its plan. */
-extern void selection_scan_ranges(const Selection *selection, const char *columns,
-								  const char *condition, List *ranges, Snapshot snapshot,
-								  ScanCallback callback, void *argument);
+/* Runs that statement as scan_ranges() does, whatever its plan. */
+extern int selection_scan_ranges(const Selection *selection, const char *columns,
+								 const char *condition, List *ranges, const ReadRequest *request,
+								 Snapshot snapshot, ScanCallback callback, void *argument);
 
 /* The condition that the column compares so with `value`, or is NULL; none if `value` is NULL. */
 extern char *selection_bound(const RowColumn *column, const char *comparison, const char *value);

@@ -44,6 +44,13 @@ void
 read_resume_stream(ReadRequest *request)
 {
 	request->epoch = stored_epoch(&request->from);
+	request->is_streaming = true;
+}
+
+void
+read_resume_copy(ReadRequest *request)
+{
+	request->is_streaming = false;
 }
 
 void

@@ -52,6 +52,9 @@ struct Feed
 extern char *read_begin_copy(ReadRequest *request, const char *state);
 extern void read_resume_stream(ReadRequest *request);
 
+/* The rows that follow are a copy's again, in a read that has resumed the stream. */
+extern void read_resume_copy(ReadRequest *request);
+
 /* Tells the user why a table that has a bookmark is copied.  `reason` is a sentence. */
 extern void read_note_new_copy(const SourceSpec *spec, const char *reason);
 

@@ -93,6 +93,9 @@ struct ReadRequest
 	/* Orders the rows of a cdc source before their positions do; see row/feed.h. */
 	int64 epoch;
 
+	/* The rows are changes, which no rate limit holds up; see row/feed.h. */
+	bool is_streaming;
+
 	/* From look_up() in a cdc source: no change so far is past it, and all later ones are. */
 	uint64 position;
 

@@ -48,12 +48,20 @@ step_may_end(const ReadRequest *request)
 	return request->step.ends_at != 0 || request->step.ends_at_row != 0;
 }
 
+int64
+step_rows_left(const ReadRequest *request)
+{
+	int64 end = request->step.ends_at_row;
+
+	return end != 0 ? Max(end - run_totals.rows_read, 0) : PG_INT64_MAX;
+}
+
 bool
 step_is_full(const ReadRequest *request)
 {
 	const Step *step = &request->step;
 
-	return (step->ends_at_row != 0 && run_totals.rows_read >= step->ends_at_row) ||
+	return step_rows_left(request) == 0 ||
 		   (step->ends_at != 0 && GetCurrentTimestamp() >= step->ends_at);
 }
 

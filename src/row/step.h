@@ -24,6 +24,9 @@ extern void step_begin(ReadRequest *request);
  */
 extern bool step_may_end(const ReadRequest *request);
 
+/* How many more rows would fill the step; PG_INT64_MAX if there is no such limit. */
+extern int64 step_rows_left(const ReadRequest *request);
+
 /* Whether to end at the next point from which a read can go on.  Reads the clock. */
 extern bool step_is_full(const ReadRequest *request);
 
