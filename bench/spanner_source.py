@@ -61,7 +61,7 @@ class _Messages:
 
 
 def _spanner_form(column: Column) -> tuple[str, str]:
-    spanner_type, expression = _TYPES[column.type.partition("(")[0]]
+    spanner_type, expression = _TYPES[column.base_type]
     return spanner_type, expression.format(column.name)
 
 

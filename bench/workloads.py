@@ -25,6 +25,10 @@ class Column:
     type: str
     expression: str
 
+    @property
+    def base_type(self) -> str:
+        return self.type.partition("(")[0]
+
 
 @dataclass(frozen=True)
 class Workload:

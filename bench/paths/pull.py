@@ -61,7 +61,8 @@ class Pull(Path):
             self.db.sql(f"DROP TABLE {table}")
 
     def intact_rows(self, table: str) -> int:
-        same = " AND ".join(f"a.{c.name} IS NOT DISTINCT FROM b.{c.name}" for c in self.data.workload.columns)
+        columns = self.data.workload.columns
+        same = " AND ".join(f"a.{c.name} IS NOT DISTINCT FROM b.{c.name}::{c.base_type}" for c in columns)
         joined = f"{self.data.relation} a JOIN {table} b USING (id)"
         return int(self.db.value(f"SELECT count(*) FROM {joined} WHERE {same}"))
 

@@ -1,6 +1,8 @@
 """What a race and a peer provide."""
 
 import json
+import math
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
@@ -14,6 +16,9 @@ from bench.peers import install
 from bench.workloads import Dataset
 from cloud.tls import Identity
 from harness import ROOT, Database
+
+# Variants that read the table in so many parts at once.
+STREAMS = {"1 stream": 1, f"{os.cpu_count()} streams": os.cpu_count() or 1}
 
 
 class PeerError(Exception):
@@ -53,6 +58,12 @@ class Race:
     def url(self) -> str:
         cluster = self.db.cluster
         return f"postgresql://{self.db.user}@{cluster.host}:{cluster.port}/{self.db.name}?sslmode=disable"
+
+    def key_ranges(self, count: int, columns: str = "*") -> list[str]:
+        """Queries that split the table by its key."""
+        query, step = f"SELECT {columns} FROM {self.data.relation}", math.ceil(self.data.rows / count)
+        ranges = [f"{query} WHERE id > {n * step} AND id <= {(n + 1) * step}" for n in range(count)]
+        return ranges if count > 1 else [query]
 
     def stand_in_seconds(self) -> float:
         """The CPU time so far of the servers that stand in for a service. It counts for no tool."""
