@@ -16,6 +16,16 @@ from cloud.tls import Identity
 SIZE_TARGET = 1.1
 
 
+def parquet_files(folder: FilePath) -> list[FilePath]:
+    return sorted(folder.rglob("*.parquet"))
+
+
+def read_keys(files: list[FilePath], where: pc.Expression | None = None) -> tuple[int, int]:
+    """The number of rows, and the sum of their keys."""
+    ids = pq.read_table(files, columns=["id"], filters=where)["id"]
+    return len(ids), pc.sum(ids, min_count=0).as_py()
+
+
 def pyarrow_size(files: list[FilePath]) -> int:
     """The bytes that the same rows take with pyarrow's defaults and zstd."""
     output = pa.MockOutputStream()
@@ -37,9 +47,8 @@ class Parquet(Path):
         yield [self.new_job({"table": f"public.{self.data.relation}"}, {"path": str(folder)}) for folder in folders]
         rows = self.data.rows
         for folder in folders:
-            files = sorted(folder.rglob("*.parquet"))
-            ids = pq.read_table(files, columns=["id"])["id"]
-            self.expect("what arrived", (len(ids), pc.sum(ids).as_py()), (rows, rows * (rows + 1) // 2))
+            files = parquet_files(folder)
+            self.expect("what arrived", read_keys(files), (rows, rows * (rows + 1) // 2))
             if not self.remark and self.data.copies == 1:
                 ratio = sum(file.stat().st_size for file in files) / pyarrow_size(files)
                 self.remark = f"{ratio:.2f} × pyarrow's size, {SIZE_TARGET}: {verdict(ratio <= SIZE_TARGET)}"

@@ -4,9 +4,11 @@ import argparse
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from bench import report
+from bench.peers import chart
 from bench.peers.base import Command, Peer, PeerError, Race
 from bench.peers.meter import CommandMeter
 from bench.peers.races import RACES
@@ -25,6 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     names = sorted({peer.name for race in RACES.values() for peer in race.peers})
     group.add_argument("--races", nargs="+", choices=RACES, default=list(RACES), help="the paths (default: all)")
     group.add_argument("--peers", nargs="+", choices=names, default=names, help="the tools (default: all)")
+    group.add_argument("--chart", type=Path, metavar="FILE", help="also draw the ratios, as SVG")
 
 
 def run_race(race: Race, peers: Sequence[Peer[Any]], rounds: int) -> Standings:
@@ -82,6 +85,7 @@ def table(
     ready, versions = install([peer for kind in kinds for peer in kind.peers if peer.name in arguments.peers])
     yield from ["", report.conditions(cluster, arguments.rounds, bool(tls)), "", *versions, "", *HEADER]
 
+    results: list[Standings] = []
     # Changes come last, since their settings make every write log more.
     for needs_cdc in sorted({kind.path_type.needs_cdc for kind in kinds}):
         if needs_cdc:
@@ -92,6 +96,8 @@ def table(
                 for kind in (kind for kind in kinds if kind.path_type.needs_cdc == needs_cdc):
                     with ExitStack() as cleanup:
                         peers = [peer for peer in kind.peers if peer in ready]
-                        standings = run_race(kind(db, data, tls, cleanup), peers, arguments.rounds)
-                    yield from standings.rows()
+                        results.append(run_race(kind(db, data, tls, cleanup), peers, arguments.rounds))
+                    yield from results[-1].rows()
             cluster.drop_database(db.name)
+    if arguments.chart:
+        arguments.chart.write_text(chart.draw(results))

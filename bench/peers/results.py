@@ -62,15 +62,18 @@ class Standings:
     def best_peer(self) -> Figures | None:
         return best([trial for trials in self.peers.values() for trial in trials])
 
-    def verdict(self) -> str:
-        peer = self.best_peer
-        if not peer:
-            return "no peer ran"
-        shares = [
+    def shares(self) -> list[tuple[str, float, float | None]]:
+        """For wall and CPU time: rivet's share of the best peer's, and the target. Empty if no peer ran."""
+        if not (peer := self.best_peer):
+            return []
+        return [
             ("wall", self.rivet.wall / peer.wall, self.race.wall_target),
             ("CPU", self.rivet.cpu / peer.cpu, self.race.cpu_target),
         ]
-        return ", ".join(f"{what} {goal:.2f}: {verdict(share <= goal)}" for what, share, goal in shares if goal)
+
+    def verdict(self) -> str:
+        verdicts = [f"{what} {goal:.2f}: {verdict(share <= goal)}" for what, share, goal in self.shares() if goal]
+        return ", ".join(verdicts) or "no peer ran"
 
     def rows(self) -> Iterator[str]:
         place = [f"`{self.race.name}`", f"{self.workload.name} ({self.workload.rows:,})"]
@@ -101,11 +104,10 @@ def reason(text: str) -> str:
 
 def _remark(trials: list[Trial]) -> str:
     """Which variants were best, and why any failed."""
-    parts = []
-    if done := [trial for trial in trials if not trial.failure]:
-        fastest = min(done, key=lambda trial: trial.wall).variant
-        cheapest = min(done, key=lambda trial: trial.cpu).variant
-        parts.append(fastest if fastest == cheapest else f"wall: {fastest}; CPU: {cheapest}")
-    failed = [trial for trial in trials if trial.failure]
-    parts += [f"{t.variant} failed: {reason(t.failure)}" for t in failed] if done else [reason(failed[0].failure)]
-    return "; ".join(parts) if done else f"**did not run:** {parts[0]}"
+    done = [trial for trial in trials if not trial.failure]
+    if not done:
+        return f"**did not run:** {reason(trials[0].failure)}"
+    fastest = min(done, key=lambda trial: trial.wall).variant
+    cheapest = min(done, key=lambda trial: trial.cpu).variant
+    failures = [f"{trial.variant} failed: {reason(trial.failure)}" for trial in trials if trial.failure]
+    return "; ".join([fastest if fastest == cheapest else f"wall: {fastest}; CPU: {cheapest}", *failures])
