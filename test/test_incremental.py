@@ -143,6 +143,7 @@ def test_restored_job_does_not_trust_its_snapshot(db):
     tools = db.cluster.bindir
     dump = subprocess.check_output([tools / "pg_dump", db.conninfo])
     subprocess.run([tools / "psql", "-qXv", "ON_ERROR_STOP=1", restored.conninfo], input=dump, check=True)
+    restored.sql("SELECT rivet_resume('j')")
     assert (sent(restored), ids(restored)) == (2, [1, 2])
     assert any("sent again" in notice for notice in restored.notices)
 

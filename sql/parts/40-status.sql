@@ -76,7 +76,7 @@ COMMENT ON COLUMN rivet.progress.job IS 'the job''s name';
 COMMENT ON COLUMN rivet.progress.source_table IS 'the table whose turn it is';
 COMMENT ON COLUMN rivet.progress.phase IS
   'starting, settling, capturing, opening, copying, finishing, committing or idle';
-COMMENT ON COLUMN rivet.progress.waiting_for IS 'a service, open transactions, or a lock and who has it; NULL while it works';
+COMMENT ON COLUMN rivet.progress.waiting_for IS 'a service, open transactions, the rate limit, or a lock and who has it; NULL while it works';
 COMMENT ON COLUMN rivet.progress.rows_read IS 'rows that the source has yielded in this run';
 COMMENT ON COLUMN rivet.progress.bytes IS 'row data exchanged with services, or written to files';
 COMMENT ON COLUMN rivet.progress.rows_per_second IS 'the average since the run began';
@@ -142,7 +142,9 @@ CREATE VIEW rivet.status WITH (security_barrier) AS
            CASE WHEN shares_error AND w.status = 'cancelled' THEN 'cancelled'
                 WHEN shares_error OR s.failed THEN 'failed'
                 WHEN s.error IS NOT NULL THEN 'secondary failed' END AS trouble,
-           has_intent, dead_letters
+           has_intent, dead_letters,
+           (SELECT floor(100 * min((b.state ->> 'backfill')::numeric))::int FROM rivet.bookmarks b
+            WHERE b.job = w.job AND b.source_table = coalesce(t.source_table, b.source_table)) AS backfill_percent
     FROM watched w
     LEFT JOIN rivet.standings s ON s.job = w.job AND s.source_table = coalesce(w.only_table, s.source_table),
     LATERAL (SELECT coalesce(s.source_table, w.only_table) AS source_table,
@@ -154,6 +156,7 @@ CREATE VIEW rivet.status WITH (security_barrier) AS
              FROM rivet.dead_letters d WHERE d.job = w.job AND d.source_table = t.source_table) waiting
   )
   SELECT job, source_table, state, date_trunc('second', last_success) AS last_success, rows_written,
+         backfill_percent,
          date_trunc('second', greatest(statement_timestamp(), current_as_of, caught_up_at)
                               - greatest(current_as_of, caught_up_at)) AS lag,
          (CASE WHEN pg_is_in_recovery() THEN pg_last_wal_replay_lsn() ELSE pg_current_wal_insert_lsn() END
@@ -199,6 +202,7 @@ COMMENT ON COLUMN rivet.status.state IS
   'new, ok, running, retrying, paused, in doubt, failed, cancelled, secondary failed or dead letters';
 COMMENT ON COLUMN rivet.status.last_success IS 'when the table''s rows last reached the primary sinks';
 COMMENT ON COLUMN rivet.status.rows_written IS 'the rows that that run wrote for it';
+COMMENT ON COLUMN rivet.status.backfill_percent IS 'how much of an unfinished backfill has committed; else NULL';
 COMMENT ON COLUMN rivet.status.lag IS 'how long ago the target was last known to have caught up with the source';
 COMMENT ON COLUMN rivet.status.retained_wal IS 'the bytes of WAL that the job''s replication slot keeps';
 COMMENT ON COLUMN rivet.status.dead_letters IS 'how many rows wait in rivet.dead_letters';

@@ -14,10 +14,9 @@ static struct
 	const char *name;
 	uint32 info;
 } events[] = {
-	[WAIT_FOR_SERVICE] = {"RivetService"},
-	[WAIT_FOR_WRITERS] = {"RivetWriters"},
-	[WAIT_FOR_WORKER] = {"RivetWorker"},
-	[WAIT_FOR_WORK] = {"RivetIdle"},
+	[WAIT_FOR_SERVICE] = {"RivetService"},		[WAIT_FOR_WRITERS] = {"RivetWriters"},
+	[WAIT_FOR_WORKER] = {"RivetWorker"},		[WAIT_FOR_WORK] = {"RivetIdle"},
+	[WAIT_FOR_RATE_LIMIT] = {"RivetRateLimit"},
 };
 
 uint32

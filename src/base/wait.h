@@ -11,6 +11,7 @@ typedef enum WaitReason
 	WAIT_FOR_WRITERS, /* transactions that may undercut a cursor */
 	WAIT_FOR_WORKER,  /* its start, its messages or its end */
 	WAIT_FOR_WORK,
+	WAIT_FOR_RATE_LIMIT,
 } WaitReason;
 
 /* The wait_event_info, which is the same in every process. */

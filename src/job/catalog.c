@@ -91,8 +91,8 @@ execute(const char *sql, const char **params, int nparams)
 
 	/* Under REPEATABLE READ the caller's snapshot could hide what a run has since stored. */
 	PushActiveSnapshot(GetTransactionSnapshot());
-	result = SPI_execute_snapshot(plan_for(sql, nparams, types), values, nulls,
-								  GetLatestSnapshot(), InvalidSnapshot, false, true, 0);
+	result = SPI_execute_snapshot(plan_for(sql, nparams, types), values, nulls, GetLatestSnapshot(),
+								  InvalidSnapshot, false, true, 0);
 	PopActiveSnapshot();
 	if (result < 0)
 		elog(ERROR, "could not execute \"%s\": %s", sql, SPI_result_code_string(result));

@@ -13,7 +13,8 @@
  * is a literal, by whose address the process keeps its plan.
  */
 #define catalog_query(sql, ...)                                                                    \
-	catalog_execute("" sql, (const char *[]){__VA_ARGS__}, lengthof(((const char *[]){__VA_ARGS__})))
+	catalog_execute("" sql, (const char *[]){__VA_ARGS__},                                         \
+					lengthof(((const char *[]){__VA_ARGS__})))
 
 /* A statement without parameters is taken to be DDL, and is not kept. */
 extern List *catalog_execute(const char *sql, const char **params, int nparams);

@@ -364,6 +364,7 @@ read_options(Job *job, Config *config)
 					  "Add \"on_bad_row\": \"dead_letter\".");
 	if (config_int(config, "parallel", 1, 1, 1024) != 1)
 		reject_unsupported("\"options.parallel\" above 1", "Leave it out.");
+	job->rate_limit = throttle_read_limit(config);
 	job->every = every_read(config);
 	config_finish(config);
 }

@@ -11,12 +11,14 @@
 #include "job/outlet.h"
 #include "job/retry.h"
 #include "job/progress.h"
+#include "job/spool.h"
 #include "row/step.h"
 
 typedef struct Fanout
 {
 	ReadRequest request;
 	List *outlets;
+	Throttle *throttle; /* or NULL */
 } Fanout;
 
 static void
@@ -26,6 +28,8 @@ emit(ReadRequest *request, Row *row)
 	ListCell *cell;
 
 	CHECK_FOR_INTERRUPTS();
+	if (unlikely(((Fanout *) request)->throttle != NULL) && !request->is_streaming)
+		throttle_pass(((Fanout *) request)->throttle, row);
 	run_totals.rows_read += row->op != ROW_TRUNCATE;
 	foreach(cell, ((Fanout *) request)->outlets)
 		outlet_write(lfirst(cell), row);
@@ -81,6 +85,9 @@ fanout_read(Source *source, const RowSchema *schema, List *deliveries, const Boo
 		fanout.request.replaces_rows |= has_rows_to_replace(delivery->route->sink);
 	}
 
+	if (!spool_is_source(source))
+		fanout.throttle = throttle_create(first->route->table->defined_by->rate_limit, read);
+	progress_set_share(step_share(&first->state.bookmark));
 	progress_set_phase(PHASE_READING);
 	if (source->spec->replication.type != REPLICATION_FULL)
 		step_begin(&fanout.request);
@@ -91,6 +98,7 @@ fanout_read(Source *source, const RowSchema *schema, List *deliveries, const Boo
 	/* A later step may bring the letters' rows by itself. */
 	if (current_run.is_retry && !fanout.request.step.ended_early)
 		retry_letters(source, &fanout.request, outlets);
+	progress_set_share(step_share(&fanout.request.next));
 	progress_set_phase(PHASE_FINISHING);
 
 	foreach(cell, outlets)

@@ -28,7 +28,7 @@ static int history_limit = 1000;
 /* One member of a JSON object in the run's record. */
 typedef struct Note
 {
-	char *name; /* the key */
+	char *name;	 /* the key */
 	char *error; /* or NULL, for a count */
 	int64 rows;
 } Note;

@@ -5,6 +5,7 @@
 #ifndef RIVET_JOB_H
 #define RIVET_JOB_H
 
+#include "job/throttle.h"
 #include "row/sink.h"
 
 /* One entry of a sink's "columns". */
@@ -42,9 +43,8 @@ struct JobTable
 	List *routes;
 	ErrorData *error; /* why it cannot run, in which case only its name counts */
 
-	/* For tables_define_again(). */
 	const Job *defined_by;
-	const struct TableEntry *entry;
+	const struct TableEntry *entry; /* for job/tables.h */
 };
 
 #define EVERY_CONTINUOUS (-1)
@@ -67,6 +67,7 @@ struct Job
 	int64 timeout; /* microseconds, or 0 */
 	int64 every;   /* the same, or EVERY_CONTINUOUS */
 	int max_dead_letters;
+	RateLimit rate_limit;
 };
 
 /*

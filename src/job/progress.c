@@ -108,9 +108,20 @@ progress_set_table(const char *table, int done, int total)
 	strlcpy(board->progress.table, table != NULL ? table : "", length + 1);
 	board->progress.tables_done = done;
 	board->progress.tables = total;
+	board->progress.share = 0;
 	board->progress.phase = table != NULL ? PHASE_OPENING : PHASE_FINISHING;
 	SpinLockRelease(&board->mutex);
 	report_activity(&board->progress);
+}
+
+void
+progress_set_share(double share)
+{
+	if (board == NULL)
+		return;
+	SpinLockAcquire(&board->mutex);
+	board->progress.share = share;
+	SpinLockRelease(&board->mutex);
 }
 
 void

@@ -38,6 +38,7 @@ typedef struct Progress
 	int tables;
 	TimestampTz read_began_at;
 	int64 rows_before_read;
+	double share;			  /* of the table's backfill, that earlier steps have read; or 0 */
 	TimestampTz caught_up_at; /* or 0 */
 
 	RunTotals totals;
@@ -49,6 +50,8 @@ extern void progress_publish(const WorkerShared *run, int64 number, TimestampTz 
 /* These also set the text in pg_stat_activity.  `table` is NULL between tables. */
 extern void progress_set_table(const char *table, int done, int total);
 extern void progress_set_phase(Phase phase);
+
+extern void progress_set_share(double share);
 
 /* For a continuous run: all that has committed by now is delivered. */
 extern void progress_note_caught_up(void);

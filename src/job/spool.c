@@ -160,6 +160,12 @@ read_copy(Source *source, ReadRequest *request)
 static const SinkOps spool_sink_ops = {.write = spool_write, .end_page = spool_end_page};
 static const SourceOps spool_source_ops = {.describe = describe_copy, .read = read_copy};
 
+bool
+spool_is_source(const Source *source)
+{
+	return source->ops == &spool_source_ops;
+}
+
 Spool *
 spool_create(Source *source)
 {

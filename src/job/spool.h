@@ -22,4 +22,6 @@ extern Delivery *spool_delivery(Spool *spool, const RowSchema *schema, const Boo
 /* A source that yields the copy, if that is all that the route would get from the real one. */
 extern Source *spool_source_for(Spool *spool, const Route *route);
 
+extern bool spool_is_source(const Source *source);
+
 #endif

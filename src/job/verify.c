@@ -15,6 +15,7 @@
 #include "job/runner.h"
 #include "job/tables.h"
 #include "job/transaction.h"
+#include "row/step.h"
 
 PG_FUNCTION_INFO_V1(rivet_verify);
 pg_noreturn extern PGDLLEXPORT void rivet_verify_main(Datum segment_handle);
@@ -71,6 +72,7 @@ note_causes(Verdict *verdict)
 	const Route *route = verdict->route;
 	const Replication *replication = &route->table->source->spec->replication;
 	bool is_incremental = replication->type == REPLICATION_INCREMENTAL;
+	RouteState state = bookmark_load(route);
 
 	note_history(verdict);
 	if (route->sink->mode == MODE_APPEND)
@@ -81,7 +83,9 @@ note_causes(Verdict *verdict)
 	if (replication->initial_value != NULL)
 		note(verdict,
 			 "The source's rows count only past \"initial_value\", and all of the target's.");
-	if (bookmark_load(route).set_by_hand)
+	if (step_is_unfinished(&state.bookmark))
+		note(verdict, "The backfill is not finished.");
+	if (state.set_by_hand)
 		note(verdict, "The bookmark was set by hand.");
 }
 

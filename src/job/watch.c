@@ -65,7 +65,7 @@ seconds_since(TimestampTz moment)
 	return (double) Max(GetCurrentTimestamp() - moment, 1) / USECS_PER_SEC;
 }
 
-/* A read that has outrun its estimate has none. */
+/* A read that has outrun its estimate has none, but for the steps before it. */
 static Pace
 pace_of(const Progress *run)
 {
@@ -74,9 +74,11 @@ pace_of(const Progress *run)
 	Pace pace = {(int64) ((double) run->totals.rows_read / seconds_since(run->started_at)), UNKNOWN,
 				 UNKNOWN};
 
+	if (run->share > 0)
+		pace.percent = (int) (100 * run->share);
 	if (run->phase != PHASE_READING || expected == 0 || read > expected)
 		return pace;
-	pace.percent = (int) (100 * read / expected);
+	pace.percent = (int) (100 * (run->share + (1 - run->share) * read / expected));
 	if (read > 0)
 		pace.seconds_left =
 			(int64) Min(seconds_since(run->read_began_at) * (expected - read) / read, PG_INT32_MAX);
@@ -95,6 +97,8 @@ waiting_for(const Progress *run)
 		return "a service";
 	if (event == wait_event(WAIT_FOR_WRITERS))
 		return "open transactions";
+	if (event == wait_event(WAIT_FOR_RATE_LIMIT))
+		return "the rate limit";
 	blockers = lock_blockers(run->pid);
 	if (blockers == NIL)
 		return NULL;

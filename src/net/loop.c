@@ -155,7 +155,7 @@ loop_turn(void)
 }
 
 static void
-block(WaitEventSet *set, int64 deadline)
+block(WaitEventSet *set, int64 deadline, WaitReason reason)
 {
 	int64 now = loop_now();
 	int64 timeout = Min(deadline - now, PG_INT32_MAX);
@@ -175,13 +175,13 @@ block(WaitEventSet *set, int64 deadline)
 		if (watch->patience != 0)
 			timeout = Min(timeout, watch->patience);
 	}
-	if (WaitEventSetWait(set, Max(timeout, 0), &event, 1, wait_event(WAIT_FOR_SERVICE)) > 0 &&
+	if (WaitEventSetWait(set, Max(timeout, 0), &event, 1, wait_event(reason)) > 0 &&
 		(event.events & WL_LATCH_SET))
 		ResetLatch(MyLatch);
 }
 
-void
-loop_wait(int64 deadline)
+static void
+wait_once(int64 deadline, WaitReason reason)
 {
 	int64 start = loop_now();
 	WaitEventSet *set;
@@ -194,7 +194,7 @@ loop_wait(int64 deadline)
 	set = compat_wait_event_set(watch_count + 2);
 	PG_TRY();
 	{
-		block(set, deadline);
+		block(set, deadline, reason);
 	}
 	PG_FINALLY();
 	{
@@ -207,11 +207,29 @@ loop_wait(int64 deadline)
 }
 
 void
-loop_sleep(int64 duration)
+loop_wait(int64 deadline)
+{
+	wait_once(deadline, WAIT_FOR_SERVICE);
+}
+
+static void
+sleep_for(int64 duration, WaitReason reason)
 {
 	int64 deadline = loop_now() + duration;
 
 	do
-		loop_wait(deadline);
+		wait_once(deadline, reason);
 	while (loop_now() < deadline);
+}
+
+void
+loop_sleep(int64 duration)
+{
+	sleep_for(duration, WAIT_FOR_SERVICE);
+}
+
+void
+loop_rest(int64 duration)
+{
+	sleep_for(duration, WAIT_FOR_RATE_LIMIT);
 }

@@ -24,6 +24,9 @@ extern void loop_wait(int64 deadline);
 /* Keeps the loop turning for this long. Can be cancelled. */
 extern void loop_sleep(int64 duration);
 
+/* The same, for the sake of a rate limit. */
+extern void loop_rest(int64 duration);
+
 /* Something that the loop looks after, for the rest of net/. Its fields may change at any time. */
 typedef struct Watch
 {
