@@ -70,6 +70,7 @@ class Model:
         if seed % 3 == 2:
             sinks.pop("zerobus", None)
         self.source = Source(db, self.random, partitioned=seed % 2 == 1, widens_integers="zerobus" not in sinks)
+        db.set({"rivet.checkpoint_rows": 4})
         names = self.random.sample(list(sinks), len(sinks))
         split = self.random.randint(1, len(names) - 1)
         self.jobs = {"j": names[:split], "k": names[split:]}

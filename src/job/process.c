@@ -18,6 +18,7 @@
 #include "utils/wait_event.h"
 
 #include "base/text.h"
+#include "job/idle_snapshot.h"
 #include "job/lock_wait.h"
 #include "job/locks.h"
 #include "job/transaction.h"
@@ -202,6 +203,7 @@ sleep_for(WaitReason reason, long milliseconds)
 void
 worker_sleep(long milliseconds)
 {
+	idle_snapshot_withdraw();
 	sleep_for(WAIT_FOR_WORKER, milliseconds);
 }
 

@@ -108,6 +108,11 @@ class Cluster:
         self.stop(mode)
         self.start()
 
+    def set_next_xid(self, epoch: int, xid: int) -> None:
+        self.stop()
+        run([self.bindir / "pg_resetwal", f"--epoch={epoch}", f"-x{xid}", self.data], **self._process_options())
+        self.start()
+
     def allow_cdc(self) -> None:
         """Restart with the settings that "cdc" replication needs."""
         self.settings |= {"wal_level": "logical", "max_slot_wal_keep_size": "2GB"}
