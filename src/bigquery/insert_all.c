@@ -313,6 +313,12 @@ insert_all_flush(Sink *sink)
 		loop_wait(next);
 }
 
+static void
+insert_all_send_off(Sink *sink)
+{
+	send_batch((InsertAll *) sink);
+}
+
 static char *
 insert_all_prepare(Sink *sink)
 {
@@ -383,6 +389,7 @@ static const SinkOps insert_all_ops = {
 	.write = insert_all_write,
 	.end_page = insert_all_end_page,
 	.flush = insert_all_flush,
+	.send_off = insert_all_send_off,
 	.prepare = insert_all_prepare,
 	.check_access = insert_all_check_access,
 	.explain = insert_all_explain,

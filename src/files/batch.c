@@ -34,7 +34,7 @@ typedef struct Tally
 	int64 bytes;
 } Tally;
 
-/* Staging directories that this transaction made, and that no stored intent names yet. */
+/* Staging directories whose intents this transaction is to store. */
 static List *unclaimed;
 
 static char *
@@ -81,7 +81,7 @@ end_transaction(XactEvent event, void *argument)
 }
 
 static void
-create_staging(const Batch *batch)
+remove_unless_committed(const Batch *batch)
 {
 	static bool is_registered;
 	MemoryContext caller;
@@ -90,10 +90,25 @@ create_staging(const Batch *batch)
 		RegisterXactCallback(end_transaction, NULL);
 	is_registered = true;
 
-	disk_make_directory(staging_path(batch));
 	caller = MemoryContextSwitchTo(TopTransactionContext);
 	unclaimed = lappend(unclaimed, staging_path(batch));
 	MemoryContextSwitchTo(caller);
+}
+
+static void
+remove_unprepared(void *argument)
+{
+	const Batch *batch = argument;
+
+	if (batch->unprepared[0] != '\0')
+		rmtree(batch->unprepared, true);
+}
+
+static void
+create_staging(Batch *batch)
+{
+	disk_make_directory(staging_path(batch));
+	strlcpy(batch->unprepared, staging_path(batch), sizeof(batch->unprepared));
 }
 
 Batch *
@@ -105,6 +120,8 @@ batch_begin(const char *directory, const char *owner, const char *key, bool repl
 	if (!pg_strong_random(&bits, sizeof(bits)))
 		ereport(ERROR, errcode(ERRCODE_INTERNAL_ERROR), errmsg("could not generate a file name"));
 	*batch = (Batch){directory, owner, dataset_token(bits), key, replaces, .file = -1};
+	batch->on_reset = (MemoryContextCallback){remove_unprepared, batch};
+	MemoryContextRegisterResetCallback(CurrentMemoryContext, &batch->on_reset);
 	remove_staging(batch);
 	return batch;
 }
@@ -135,6 +152,8 @@ batch_write(void *argument, const void *data, size_t size)
 void
 batch_close_file(Batch *batch)
 {
+	/* A head start for the fsync. */
+	pg_flush_data(batch->file, 0, 0);
 	if (CloseTransientFile(batch->file) != 0)
 		disk_fail("write file", batch->file_path);
 	batch->file = -1;
@@ -147,13 +166,20 @@ sync_staged(void *batch, const char *name)
 }
 
 char *
-batch_prepare(const Batch *batch)
+batch_prepare(Batch *batch)
 {
 	char *intent;
 
-	disk_list(staging_path(batch), sync_staged, unconstify(Batch *, batch));
-	disk_sync_directory(staging_path(batch));
-	disk_sync_directory(batch->directory);
+	remove_unless_committed(batch);
+	batch->unprepared[0] = '\0';
+	disk_list(staging_path(batch), sync_staged, batch);
+
+	/* If a crash loses a lone file before its rename, the rows are simply read again. */
+	if (batch->files > 1)
+	{
+		disk_sync_directory(staging_path(batch));
+		disk_sync_directory(batch->directory);
+	}
 
 	intent = state_put(NULL, "owner", batch->owner);
 	intent = state_put(intent, "batch", batch->token);
@@ -288,9 +314,10 @@ withdraw(const Batch *batch, bool its_own_files)
 					 staging_path(batch));
 }
 
-static ErrorData *
-give_up(Batch *batch)
+ErrorData *
+batch_give_up(const char *directory, const char *intent)
 {
+	Batch *batch = read_intent(directory, intent);
 	ErrorData *failure = palloc0(sizeof(ErrorData));
 
 	/* The next run sends these rows again.  If it replaces, they may stay until then. */
@@ -308,19 +335,17 @@ give_up(Batch *batch)
 }
 
 bool
-batch_commit(const char *directory, const char *intent, ErrorData **failure)
+batch_publish(const char *directory, const char *intent)
 {
 	Batch *batch = read_intent(directory, intent);
 
 	if (!is_whole(batch))
-	{
-		*failure = give_up(batch);
 		return false;
-	}
 
 	/* What can fail for want of space or rights comes before the old files go. */
 	disk_list(staging_path(batch), make_folder, batch);
-	disk_sync_directory(directory);
+	if (batch->key != NULL)
+		disk_sync_directory(directory);
 
 	/* Readers see a part of the rows from here to the last rename, so finish in spite of a cancel.
 	 */
@@ -330,10 +355,10 @@ batch_commit(const char *directory, const char *intent, ErrorData **failure)
 	disk_list(staging_path(batch), publish_file, batch);
 	RESUME_CANCEL_INTERRUPTS();
 
-	dataset_walk(directory, sync_folder, batch);
+	if (batch->key != NULL)
+		dataset_walk(directory, sync_folder, batch);
 	remove_staging(batch);
 	if (batch->replaces)
 		dataset_prune(directory);
-	disk_sync_directory(directory);
 	return true;
 }

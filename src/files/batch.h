@@ -21,9 +21,16 @@ typedef struct Batch
 	int file;
 	char file_path[MAXPGPATH];
 	int64 file_bytes;
+
+	/* The staging directory, from its creation until batch_prepare(). */
+	char unprepared[MAXPGPATH];
+	MemoryContextCallback on_reset;
 } Batch;
 
-/* Clears what a killed run left.  If this transaction fails, the batch's files are removed too. */
+/*
+ * Clears what a killed run left.  The batch's own files go with the current memory context, or once
+ * prepared, if that transaction fails.
+ */
 extern Batch *batch_begin(const char *directory, const char *owner, const char *key, bool replaces);
 
 /* `label` is the folder's, or "" for the top. */
@@ -32,9 +39,13 @@ extern void batch_write(void *argument, const void *data, size_t size); /* a Par
 extern void batch_close_file(Batch *batch);
 
 /* Makes the files durable, and returns the intent. */
-extern char *batch_prepare(const Batch *batch);
+extern char *batch_prepare(Batch *batch);
 
-/* As SinkOps.commit. */
-extern bool batch_commit(const char *directory, const char *intent, ErrorData **failure);
+/*
+ * Shows the intent's files, which is durable once `directory` is synced.  Safe to repeat.  Returns
+ * false if some are lost; batch_give_up() then clears away the rest, and says so.
+ */
+extern bool batch_publish(const char *directory, const char *intent);
+extern ErrorData *batch_give_up(const char *directory, const char *intent);
 
 #endif

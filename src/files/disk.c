@@ -97,16 +97,27 @@ disk_make_directory(const char *path)
 }
 
 void
+disk_sync_parent(const char *path)
+{
+	char *parent = pstrdup(path);
+
+	get_parent_directory(parent);
+	fsync_fname_ext(parent, true, true, ERROR);
+}
+
+void
 disk_make_path(const char *path)
 {
 	char *parent = pstrdup(path);
 
-	if (disk_exists(path))
-		return;
 	get_parent_directory(parent);
-	disk_make_path(parent);
-	disk_make_directory(path);
-	disk_sync_directory(parent);
+	if (!disk_exists(parent))
+	{
+		disk_make_path(parent);
+		disk_sync_parent(parent);
+	}
+	if (!disk_exists(path))
+		disk_make_directory(path);
 }
 
 int

@@ -27,8 +27,9 @@ extern bool disk_is_in_data_directory(const char *path);
 /* Returns false if it was there. */
 extern bool disk_make_directory(const char *path);
 
-/* With its parents, and durably. */
+/* With its parents.  Its own name is durable only after disk_sync_parent(). */
 extern void disk_make_path(const char *path);
+extern void disk_sync_parent(const char *path);
 
 /* For CloseTransientFile(). */
 extern int disk_create_file(const char *path);

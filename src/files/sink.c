@@ -63,8 +63,10 @@ typedef struct FilesSink
 	const char *owner;
 	Survey found;
 	const RowPlan *plan;
+	MemoryContext writing; /* holds the writer; NULL once all files are closed */
 	ParquetWriter *writer;
 	Batch *batch;
+	bool is_published;
 
 	/* With "partition_by".  Rows go straight to files while their days ascend; the others wait. */
 	Partition *partition;
@@ -150,7 +152,12 @@ check_layout(const FilesSink *self, const char *key)
 static ParquetWriter *
 create_writer(const FilesSink *self, const RowPlan *plan)
 {
-	return parquet_writer_create(plan, self->compression, batch_write, self->batch);
+	MemoryContext caller = MemoryContextSwitchTo(self->writing);
+	ParquetWriter *writer =
+		parquet_writer_create(plan, self->compression, batch_write, self->batch);
+
+	MemoryContextSwitchTo(caller);
+	return writer;
 }
 
 static void
@@ -180,6 +187,8 @@ files_sink_open(Sink *sink, RowSchema *schema)
 	if (self->file_mb == 0)
 		self->file_mb = replaces && key == NULL ? MAX_FILE_MB : DEFAULT_FILE_MB;
 	self->batch = batch_begin(sink->target, self->owner, key, replaces);
+	self->writing =
+		AllocSetContextCreate(CurrentMemoryContext, "rivet Parquet", ALLOCSET_DEFAULT_SIZES);
 	self->writer = create_writer(self, key != NULL ? self->partition->file_plan : self->plan);
 }
 
@@ -268,8 +277,8 @@ inherit_name(FilesSink *self)
 		self->batch->token = self->found.own_batch;
 }
 
-static char *
-files_sink_prepare(Sink *sink)
+static void
+close_files(Sink *sink)
 {
 	FilesSink *self = (FilesSink *) sink;
 
@@ -282,13 +291,38 @@ files_sink_prepare(Sink *sink)
 			write_empty_file(self);
 		inherit_name(self);
 	}
+	MemoryContextDelete(self->writing);
+	self->writing = NULL;
+}
+
+static char *
+files_sink_prepare(Sink *sink)
+{
+	FilesSink *self = (FilesSink *) sink;
+
+	if (self->writing != NULL)
+		close_files(sink);
+	if (sink->target_is_new)
+		disk_sync_parent(sink->target);
 	return self->batch->files > 0 ? batch_prepare(self->batch) : NULL;
+}
+
+static void
+files_sink_start_commit(Sink *sink, const char *intent)
+{
+	((FilesSink *) sink)->is_published = batch_publish(sink->target, intent);
 }
 
 static bool
 files_sink_commit(Sink *sink, const char *intent, ErrorData **failure)
 {
-	return batch_commit(sink->target, intent, failure);
+	if (!((FilesSink *) sink)->is_published && !batch_publish(sink->target, intent))
+	{
+		*failure = batch_give_up(sink->target, intent);
+		return false;
+	}
+	disk_sync_directory(sink->target);
+	return true;
 }
 
 static void
@@ -331,8 +365,10 @@ static const SinkOps files_sink_ops = {
 	.check_type = check_type,
 	.open = files_sink_open,
 	.write = files_sink_write,
+	.send_off = close_files,
 	.prepare = files_sink_prepare,
 	.commit = files_sink_commit,
+	.start_commit = files_sink_start_commit,
 	.check_access = files_sink_check_access,
 	.explain = files_sink_explain,
 	.inspect = inspect,

@@ -126,6 +126,20 @@ delivery_prepare(Delivery *delivery)
 		bookmark_store_memo(delivery->route);
 }
 
+void
+delivery_end_transaction(const JobTable *table, List *deliveries)
+{
+	bool has_intent = false;
+	ListCell *cell;
+
+	foreach(cell, deliveries)
+		has_intent |= ((Delivery *) lfirst(cell))->intent.text != NULL;
+	if (table->is_listed && !has_intent)
+		transaction_commit_lazily();
+	else
+		transaction_commit();
+}
+
 /* Returns why the commit failed for good, or NULL.  An unknown outcome keeps the intent. */
 static ErrorData *
 settle(const Route *route, const Intent *intent)
@@ -139,7 +153,7 @@ settle(const Route *route, const Intent *intent)
 		letter_store_settle(route);
 	}
 	intent_delete(route);
-	transaction_commit();
+	delivery_end_transaction(route->table, NIL);
 	return failure;
 }
 
@@ -159,6 +173,7 @@ delivery_settle_earlier(const Route *route)
 		return;
 	progress_set_phase(PHASE_SETTLING);
 	failure = settle(route, intent);
+	transaction_flush();
 	if (failure != NULL)
 		ereport(NOTICE,
 				errmsg("an earlier run's commit to \"%s\" failed, so its rows will be read again",

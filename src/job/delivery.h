@@ -38,6 +38,9 @@ extern RowSchema *delivery_shape(Route *route, const RowSchema *source_schema);
 extern Delivery *delivery_open(Route *route, const RowSchema *source_schema);
 extern void delivery_prepare(Delivery *delivery);
 
+/* Commits it: lazily if the job has many tables, unless a sink is about to act on its intent. */
+extern void delivery_end_transaction(const JobTable *table, List *deliveries);
+
 /* After it. */
 extern void delivery_commit(const Delivery *delivery);
 

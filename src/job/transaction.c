@@ -5,10 +5,14 @@
 #include "postgres.h"
 
 #include "access/xact.h"
+#include "access/xloginsert.h"
+#include "catalog/pg_control.h"
 #include "utils/guc.h"
 #include "utils/memutils.h"
 
 #include "job/transaction.h"
+
+static bool has_lazy_commits;
 
 static void
 in_same_context(void (*step)(void))
@@ -47,6 +51,28 @@ void
 transaction_commit_locally(void)
 {
 	commit_at("local");
+}
+
+void
+transaction_commit_lazily(void)
+{
+	has_lazy_commits |= TransactionIdIsValid(GetTopTransactionIdIfAny());
+	commit_at("off");
+}
+
+/* A commit waits for all WAL before it, but only if its transaction has an ID and has logged. */
+void
+transaction_flush(void)
+{
+	if (!has_lazy_commits)
+		return;
+	transaction_begin();
+	GetTopTransactionId();
+	XLogBeginInsert();
+	XLogRegisterData((char *) &has_lazy_commits, sizeof(has_lazy_commits));
+	XLogInsert(RM_XLOG_ID, XLOG_NOOP);
+	transaction_commit();
+	has_lazy_commits = false;
 }
 
 void

@@ -11,6 +11,13 @@ extern void transaction_commit(void);
 /* For history, which need not wait for a standby. */
 extern void transaction_commit_locally(void);
 
+/*
+ * For work that is safe to repeat after a crash, so that many tables share one wait for the disk
+ * and the standby.  Call transaction_flush(), between transactions, before anything relies on it.
+ */
+extern void transaction_commit_lazily(void);
+extern void transaction_flush(void);
+
 extern void transaction_abort(void);
 
 /*

@@ -4,7 +4,11 @@
  */
 #include "postgres.h"
 
+#include "catalog/namespace.h"
+#include "catalog/pg_inherits.h"
+#include "storage/lmgr.h"
 #include "utils/builtins.h"
+#include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
@@ -16,6 +20,8 @@
 #include "postgres/source.h"
 #include "postgres/wal_feed.h"
 #include "postgres/digest.h"
+
+#define SMALL_TABLE_BYTES (INT64CONST(16) * 1024 * 1024)
 
 typedef struct PostgresSource
 {
@@ -150,6 +156,17 @@ skip(Source *base, Bookmark *bookmark)
 		   by_snapshot_skip(source->selection, source->leaves, shared_moment(source), bookmark);
 }
 
+static bool
+is_small(Source *base)
+{
+	Oid relid = RangeVarGetRelid(((PostgresSource *) base)->table, NoLock, false);
+
+	return get_rel_relkind(relid) == RELKIND_RELATION && !has_subclass(relid) &&
+		   ConditionalLockRelationOid(relid, AccessShareLock) &&
+		   DatumGetInt64(DirectFunctionCall1(pg_table_size, ObjectIdGetDatum(relid))) <=
+			   SMALL_TABLE_BYTES;
+}
+
 static Captured *
 join_feed(Source *base, int memory_kb)
 {
@@ -217,6 +234,7 @@ static const SourceOps postgres_source_ops = {
 	.list_tables = list_tables,
 	.open_feed = open_feed,
 	.skip = skip,
+	.is_small = is_small,
 	.rehearse = rehearse,
 	.inspect = inspect,
 };

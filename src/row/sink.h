@@ -71,6 +71,12 @@ typedef struct SinkOps
 	/* Only for a sink whose rows show before it commits: waits until those so far are durable. */
 	void (*flush)(Sink *sink);
 
+	/*
+	 * Optional: there are no more rows, so starts to make them durable, without waiting for that.
+	 * prepare() then comes in a later transaction, after other tables have been read.
+	 */
+	void (*send_off)(Sink *sink);
+
 	char *(*prepare)(Sink *sink);
 
 	/*
@@ -79,6 +85,9 @@ typedef struct SinkOps
 	 * *failure; raises an error if the outcome is unknown.
 	 */
 	bool (*commit)(Sink *sink, const char *intent, ErrorData **failure);
+
+	/* With send_off() and commit(): does what it can of the latter without waiting, before it. */
+	void (*start_commit)(Sink *sink, const char *intent);
 
 	/* In place of open(): the target as it is; see row/side.h.  Changes nothing. */
 	Side *(*inspect)(Sink *sink);

@@ -154,6 +154,9 @@ typedef struct SourceOps
 	 * would. */
 	bool (*skip)(Source *source, Bookmark *bookmark);
 
+	/* Optional, before describe(): whether a read is sure to take only a moment.  Never waits. */
+	bool (*is_small)(Source *source);
+
 	/* After describe(): the rows that a first run would yield; see row/side.h. */
 	Side *(*inspect)(Source *source);
 

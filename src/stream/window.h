@@ -139,6 +139,9 @@ extern StringInfo window_pool_buffer(WindowPool *pool);
 /* Takes the row that was appended.  May wait, and may raise the pool's error. */
 extern void window_pool_add_row(WindowPool *pool);
 
+/* Waits until every row so far has been handed to a call.  The pool may then be left alone. */
+extern void window_pool_send(WindowPool *pool);
+
 /* Waits until every row so far is acknowledged. */
 extern void window_pool_flush(WindowPool *pool);
 

@@ -251,8 +251,30 @@ window_pool_add_row(WindowPool *pool)
 	}
 }
 
-void
-window_pool_flush(WindowPool *pool)
+static bool
+has_unacknowledged(const WindowPool *pool)
+{
+	return pool->held_bytes > 0;
+}
+
+static bool
+has_unsent(const WindowPool *pool)
+{
+	ListCell *cell;
+
+	foreach(cell, pool->windows)
+	{
+		const Window *window = lfirst(cell);
+
+		if (window->rows_sent < window->rows ||
+			(window->call != NULL && grpc_unsent(window->call) > 0))
+			return true;
+	}
+	return false;
+}
+
+static void
+submit_and_wait(WindowPool *pool, bool (*must_wait)(const WindowPool *pool))
 {
 	TimestampTz start;
 
@@ -260,9 +282,21 @@ window_pool_flush(WindowPool *pool)
 		submit(pool, pool->filling.rows);
 
 	start = GetCurrentTimestamp();
-	for (int64 due = serve(pool); pool->held_bytes > 0; due = serve(pool))
+	for (int64 due = serve(pool); must_wait(pool); due = serve(pool))
 		await(pool, due);
 	pool->totals.waited += GetCurrentTimestamp() - start;
+}
+
+void
+window_pool_send(WindowPool *pool)
+{
+	submit_and_wait(pool, has_unsent);
+}
+
+void
+window_pool_flush(WindowPool *pool)
+{
+	submit_and_wait(pool, has_unacknowledged);
 }
 
 void

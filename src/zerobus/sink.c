@@ -29,6 +29,7 @@ typedef struct ZerobusSink
 	WindowPool *pool;
 	StringInfo buffer;
 	TimestampTz first_row_at;
+	TimestampTz sent_off_at; /* or 0 */
 } ZerobusSink;
 
 static const ProtoDialect dialect = {.labels_required = true};
@@ -97,6 +98,15 @@ zerobus_flush(Sink *sink)
 	window_pool_flush(((ZerobusSink *) sink)->pool);
 }
 
+static void
+zerobus_send_off(Sink *sink)
+{
+	ZerobusSink *self = (ZerobusSink *) sink;
+
+	window_pool_send(self->pool);
+	self->sent_off_at = GetCurrentTimestamp();
+}
+
 /* Only if the user asked for more streams, and there were more rows than one holds. */
 static void
 mention_unused_streams(const ZerobusSink *self)
@@ -117,6 +127,9 @@ zerobus_prepare(Sink *sink)
 	ZerobusSink *self = (ZerobusSink *) sink;
 	int64 elapsed;
 
+	/* Time spent on other tables says nothing about this one's rate. */
+	if (self->sent_off_at != 0 && self->first_row_at != 0)
+		self->first_row_at += GetCurrentTimestamp() - self->sent_off_at;
 	window_pool_flush(self->pool);
 	elapsed = self->first_row_at != 0 ? GetCurrentTimestamp() - self->first_row_at : 0;
 	window_pool_close(self->pool);
@@ -153,6 +166,7 @@ static const SinkOps zerobus_ops = {
 	.open = zerobus_open,
 	.write = zerobus_write,
 	.flush = zerobus_flush,
+	.send_off = zerobus_send_off,
 	.prepare = zerobus_prepare,
 	.check_access = check_access,
 	.explain = explain,
