@@ -6,9 +6,10 @@ import signal
 from collections.abc import Iterable
 from contextlib import ExitStack
 from dataclasses import replace
+from functools import partial
 from pathlib import Path as FilePath
 
-from bench import idle, latency, letters, pacing, report, status
+from bench import idle, latency, letters, many, pacing, report, scale, status
 from bench.meter import Cost, Meter
 from bench.paths import PATHS
 from bench.paths.base import Path
@@ -27,8 +28,8 @@ SETTINGS = {
     "max_replication_slots": 20,
     "max_parallel_workers_per_gather": 0,
 }
-# These print tables of their own. The last restarts the server.
-TABLES = {module.NAME: module.table for module in (letters, idle, status, latency)}
+# These print tables of their own. The last two restart the server.
+TABLES = {module.NAME: module.table for module in (letters, idle, status, scale, many, latency)}
 DEFAULT_PATHS = ["pull", "foreign_scan", "insert_all", "parquet", "write", "zerobus", "capture", *TABLES, compare.NAME]
 # Quick statements are repeated within a sample, so that the 10 ms ticks of exited processes' CPU time do not matter.
 SAMPLE_CPU_SECONDS = 0.4
@@ -43,6 +44,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--rounds", type=positive, default=3, help="timed runs of each side (default: 3)")
     parser.add_argument("--no-10x", dest="tenfold", action="store_false", help="skip memory at ten times the rows")
     parser.add_argument("--no-pacing", dest="pacing", action="store_false", help="skip the runs against paced servers")
+    parser.add_argument("--largest", action="store_true", help="scale to 20 million rows, 1,600 columns, 2,000 tables")
     parser.add_argument("--plaintext", action="store_true", help="use no TLS")
     parser.add_argument("--perf", type=FilePath, metavar="DIR", help="also profile a run, to DIR/PATH-WORKLOAD.data")
     compare.add_arguments(parser)
@@ -123,7 +125,7 @@ def print_limits(tls: Identity | None, arguments: argparse.Namespace) -> None:
             with cluster.create_database() as db:
                 for line in pacing.table(arguments.paths, db, tls):
                     print(line, flush=True)
-        for name, table in TABLES.items():
+        for name, table in (TABLES | {scale.NAME: partial(scale.table, largest=arguments.largest)}).items():
             for line in table(cluster, tls) if name in arguments.paths else []:
                 print(line, flush=True)
 
