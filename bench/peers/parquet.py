@@ -1,7 +1,5 @@
 """Postgres to Parquet. Where they can, peers compress with zstd at level 1, the most effort that rivet makes."""
 
-import math
-import os
 import shutil
 from abc import abstractmethod
 from collections.abc import Iterator
@@ -12,17 +10,8 @@ import pyarrow.parquet as pq
 
 from bench.paths.parquet import Parquet, parquet_files, read_keys
 from bench.peers import install
-from bench.peers.base import Command, Peer, PeerError, PythonPeer, Race, expect_keys
+from bench.peers.base import STREAMS, Command, Peer, PeerError, PythonPeer, Race, expect_keys
 from bench.peers.programs import Ingestr, RivetCli
-
-# Each variant reads the table in so many parts at once.
-STREAMS = {"1 stream": 1, f"{os.cpu_count()} streams": os.cpu_count() or 1}
-
-
-def key_ranges(race: Race, count: int) -> list[str]:
-    """Queries that split the table by its key."""
-    table, step = f"SELECT * FROM {race.data.relation}", math.ceil(race.data.rows / count)
-    return [f"{table} WHERE id > {n * step} AND id <= {(n + 1) * step}" for n in range(count)] if count > 1 else [table]
 
 
 class Exporter(Peer[Race]):
@@ -57,7 +46,7 @@ class Adbc(Exporter, PythonPeer[Race]):
     packages = ("adbc-driver-postgresql", "pyarrow")
 
     def export(self, race: Race, variant: str, folder: Path) -> Command:
-        return self.driver("adbc_parquet", url=race.url, queries=key_ranges(race, STREAMS[variant]), folder=str(folder))
+        return self.driver("adbc_parquet", url=race.url, queries=race.key_ranges(STREAMS[variant]), folder=str(folder))
 
 
 class Connectorx(Exporter, PythonPeer[Race]):
@@ -66,7 +55,7 @@ class Connectorx(Exporter, PythonPeer[Race]):
     packages = ("connectorx", "pyarrow")
 
     def export(self, race: Race, variant: str, folder: Path) -> Command:
-        queries = key_ranges(race, STREAMS[variant])
+        queries = race.key_ranges(STREAMS[variant])
         return self.driver("connectorx_parquet", url=race.url, queries=queries, folder=str(folder))
 
 
