@@ -193,6 +193,12 @@ def test_column_takes_the_name_of_a_dropped_one(mirror, run_between):
     assert mirror.after("ALTER TABLE t ADD v text") == [(1, None)]
 
 
+def test_a_table_so_wide_that_its_bookmark_is_toasted(mirror):
+    columns = mirror.db.value("SELECT string_agg('c' || md5(n::text) || ' int', ', ') FROM generate_series(1, 300) n")
+    mirror.start(f"CREATE TABLE t (id int PRIMARY KEY, v text, {columns})")
+    assert mirror.after("INSERT INTO t VALUES (1, 'a')") == [(1, "a")]
+
+
 def test_another_primary_key(mirror):
     mirror.start(ONE_ROW).after("INSERT INTO t VALUES (2, 'b'); DELETE FROM t WHERE id = 1")
     assert mirror.after("ALTER TABLE t DROP CONSTRAINT t_pkey, ADD PRIMARY KEY (v)") == [(2, "b")]

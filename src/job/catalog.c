@@ -93,11 +93,12 @@ execute(const char *sql, const char **params, int nparams)
 	PushActiveSnapshot(GetTransactionSnapshot());
 	result = SPI_execute_snapshot(plan_for(sql, nparams, types), values, nulls, GetLatestSnapshot(),
 								  InvalidSnapshot, false, true, 0);
-	PopActiveSnapshot();
 	if (result < 0)
 		elog(ERROR, "could not execute \"%s\": %s", sql, SPI_result_code_string(result));
 
+	/* Reading a TOASTed value needs a snapshot, and the caller may have none. */
 	rows = copy_result(caller);
+	PopActiveSnapshot();
 	SPI_finish();
 	return rows;
 }
