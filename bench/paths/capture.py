@@ -15,8 +15,9 @@ from bench.paths.streams import Write, Zerobus
 from cloud.tls import Identity
 
 TRANSACTION_ROWS = 1000
-# Each kind of change touches the keys that are multiples of its step.
-KEY_STEPS = {"insert": 1, "update": 2, "delete": 10}
+# Each kind of change touches the keys with this remainder by this divisor. No updated row is deleted, since a log may
+# skip a TOASTed row's update once the row is gone.
+CHANGED_KEYS = {"insert": (0, 1), "update": (1, 2), "delete": (0, 10)}
 DECODE = """SELECT count(*) FROM pg_logical_slot_peek_binary_changes('pgoutput', NULL, NULL,
     'proto_version', '1', 'publication_names', 'captured', 'binary', 'true')"""
 
@@ -92,11 +93,12 @@ class CaptureParquet(Captured):
         self.create_table(cleanup)
 
     def transactions(self) -> list[str]:
-        column, keys = self.data.workload.columns[0].name, "WHERE id > %s AND id <= %s"
+        column = self.data.workload.columns[0].name
+        keys = {kind: f"id > %s AND id <= %s AND mod(id, {by}) = {left}" for kind, (left, by) in CHANGED_KEYS.items()}
         return [
             *super().transactions(),
-            f"UPDATE captured SET {column} = {column} {keys} AND mod(id, {KEY_STEPS['update']}) = 0",
-            f"DELETE FROM captured {keys} AND mod(id, {KEY_STEPS['delete']}) = 0",
+            f"UPDATE captured SET {column} = {column} WHERE {keys['update']}",
+            f"DELETE FROM captured WHERE {keys['delete']}",
         ]
 
     @contextmanager
@@ -111,7 +113,7 @@ class CaptureParquet(Captured):
     def incomplete(self, folder: FilePath) -> list[str]:
         """The kinds of change that a change log does not hold exactly."""
         files = parquet_files(folder)
-        keys = {kind: range(step, self.data.rows + 1, step) for kind, step in KEY_STEPS.items()}
+        keys = {kind: range(left or by, self.data.rows + 1, by) for kind, (left, by) in CHANGED_KEYS.items()}
         return [
             kind
             for kind, ids in keys.items()
