@@ -32,7 +32,7 @@ class Pull(Path):
             self._prepare(tables)
             yield [self.new_job(self._source, {"table": f"public.{table}", "mode": self.mode}) for table in tables]
             if self.data.copies == 1 and not self._dump.exists():
-                self.expect("the number of intact rows", self.intact_rows(tables[0]), self.data.rows)
+                self.expect("the first difference", self.first_difference(tables[0]), None)
                 self.db.sql(f"CREATE TABLE {self._model} (LIKE {tables[0]} INCLUDING ALL)")
                 self.db.sql(f"COPY (TABLE {tables[0]}) TO '{self._dump}' (FORMAT binary)")
 
@@ -60,11 +60,14 @@ class Pull(Path):
             self.expect("the number of primary keys", self.db.value(keys, [table]), 1)
             self.db.sql(f"DROP TABLE {table}")
 
-    def intact_rows(self, table: str) -> int:
-        columns = self.data.workload.columns
-        same = " AND ".join(f"a.{c.name} IS NOT DISTINCT FROM b.{c.name}::{c.base_type}" for c in columns)
-        joined = f"{self.data.relation} a JOIN {table} b USING (id)"
-        return int(self.db.value(f"SELECT count(*) FROM {joined} WHERE {same}"))
+    def first_difference(self, table: str) -> str | None:
+        cases = (
+            f"WHEN a.{c.name} IS DISTINCT FROM b.{c.name}::{c.base_type}"
+            f" THEN format('{c.name} of row %s arrived as %L', id, left(b.{c.name}::text, 40))"
+            for c in self.data.workload.columns
+        )
+        rows = f"SELECT CASE {' '.join(cases)} END AS found FROM {self.data.relation} a FULL JOIN {table} b USING (id)"
+        return next(iter(self.db.column(f"SELECT found FROM ({rows}) rows WHERE found IS NOT NULL LIMIT 1")), None)
 
 
 class PullExisting(Pull):

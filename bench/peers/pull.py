@@ -47,8 +47,8 @@ class Puller(Peer[SpannerRace]):
         try:
             yield self.pull(race, variant, table)
             expect_keys(race.data.rows, *race.db.sql(f"SELECT count(*), sum(id) FROM {table}")[0])
-            if changed := race.data.rows - race.path.intact_rows(table):
-                raise PeerError(f"{changed:,} rows arrived with other values")
+            if difference := race.path.first_difference(table):
+                raise PeerError(difference)
         finally:
             race.db.sql(f"DROP TABLE IF EXISTS {table}")
             race.path.service.call(stand_ins.Spanner.serve_only_table)
