@@ -75,7 +75,7 @@ def test_many_transactions_take_one_job_and_nothing_new_takes_none(db, bigquery)
     bigquery.storage.requests.clear()
     db.run(JOB)
     assert steps(bigquery) == ["load", "load"]
-    assert {request.name for request in bigquery.requests + bigquery.storage.requests} == {"tables.get"}
+    assert bigquery.requests + bigquery.storage.requests == []
     assert len(bigquery.requests) <= 2
 
 
