@@ -4,11 +4,14 @@
  */
 #include "postgres.h"
 
+#include "utils/memutils.h"
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
+#include "base/text.h"
 #include "job/fanout.h"
 #include "job/history.h"
+#include "job/overlap.h"
 #include "job/runner.h"
 #include "job/spool.h"
 #include "job/tables.h"
@@ -24,14 +27,16 @@ typedef struct Pass
 	List *routes;
 	Spool *fill;		   /* or NULL */
 	const Bookmark *until; /* see ReadRequest */
+	bool may_overlap;
 	List *deliveries;
-	bool has_more; /* a read has ended early */
+	bool is_pending; /* see job/overlap.h */
+	bool has_more;	 /* a read has ended early */
 } Pass;
 
 /* The steps of one table. */
 typedef struct TableRun
 {
-	JobTable *table;
+	Turn *turn;
 	MemoryContext context;
 	List *failed_targets; /* of secondary sinks, which take no part in later steps */
 	bool has_more;
@@ -190,7 +195,8 @@ deliver(Pass *pass, const RowSchema *schema)
 	if (pass->source->spec->uris == NIL)
 		read_for_all(pass, schema, readers);
 	finish_reading(pass->source);
-	foreach(cell, pass->deliveries)
+	pass->is_pending = pass->may_overlap && overlap_send_off(pass->deliveries);
+	foreach(cell, pass->is_pending ? NIL : pass->deliveries)
 		delivery_prepare(lfirst(cell));
 }
 
@@ -210,9 +216,9 @@ run_pass(Pass *pass)
 	if (local)
 		PopActiveSnapshot();
 	progress_set_phase(PHASE_COMMITTING);
-	transaction_commit();
+	delivery_end_transaction(((Route *) linitial(pass->routes))->table, pass->deliveries);
 
-	foreach(cell, pass->deliveries)
+	foreach(cell, pass->is_pending ? NIL : pass->deliveries)
 	{
 		const Delivery *delivery = lfirst(cell);
 
@@ -243,19 +249,6 @@ warn(const ErrorData *error, const char *kind, const char *name)
 			errmsg("%s \"%s\" failed: %s", kind, name, error->message),
 			error->detail != NULL ? errdetail("%s", error->detail) : 0,
 			error->hint != NULL ? errhint("%s", error->hint) : 0);
-}
-
-static bool
-has_name(List *names, const char *name)
-{
-	ListCell *cell;
-
-	foreach(cell, names)
-	{
-		if (strcmp(lfirst(cell), name) == 0)
-			return true;
-	}
-	return false;
 }
 
 static void
@@ -303,11 +296,11 @@ table_for_next_step(const JobTable *table)
 	return again;
 }
 
-static void
-run_step(void *argument)
+/* Returns the deliveries that are left pending. */
+static List *
+deliver_step(TableRun *run)
 {
-	TableRun *run = argument;
-	JobTable *table = run->has_more ? table_for_next_step(run->table) : run->table;
+	JobTable *table = run->has_more ? table_for_next_step(run->turn->table) : run->turn->table;
 	Pass primaries = {table->source, table_routes(table, false)};
 	List *secondaries = NIL;
 	const SourceSpec *spec = table->source->spec;
@@ -315,7 +308,7 @@ run_step(void *argument)
 
 	foreach(cell, table_routes(table, true))
 	{
-		if (!has_name(run->failed_targets, ((Route *) lfirst(cell))->sink->target))
+		if (!text_is_among(((Route *) lfirst(cell))->sink->target, run->failed_targets))
 			secondaries = lappend(secondaries, lfirst(cell));
 	}
 
@@ -324,29 +317,54 @@ run_step(void *argument)
 		!current_run.is_retry)
 		primaries.fill = spool_create(table->source);
 
-	foreach(cell, primaries.routes)
+	primaries.may_overlap = table->is_listed && table_routes(table, true) == NIL;
+
+	/* A cdc round has begun with this. */
+	foreach(cell, spec->replication.type == REPLICATION_CDC ? NIL : primaries.routes)
 		delivery_settle_earlier(lfirst(cell));
 	transaction_begin();
 	run_pass(&primaries);
 	run->has_more = primaries.has_more;
 	foreach(cell, secondaries)
 		try_secondary(run, lfirst(cell), &primaries);
+	return primaries.is_pending ? primaries.deliveries : NIL;
+}
+
+/* What is left pending outlives the attempt. */
+static void
+run_step(void *argument)
+{
+	TableRun *run = argument;
+	MemoryContext context =
+		AllocSetContextCreate(CurrentMemoryContext, "rivet table", ALLOCSET_DEFAULT_SIZES);
+
+	MemoryContextSwitchTo(context);
+	run->turn->deliveries = deliver_step(run);
+	if (run->turn->deliveries == NIL)
+		return;
+	MemoryContextSetParent(context, run->context);
+	run->turn->context = context;
 }
 
 /* The copy of a cdc job goes on in the next round, so that the stream is consumed meanwhile. */
-static ErrorData *
+static Turn *
 run_table(JobTable *table)
 {
-	TableRun run = {table, CurrentMemoryContext};
-	bool is_cdc = table->source->spec->replication.type == REPLICATION_CDC;
-	ErrorData *error;
+	Turn *turn = palloc(sizeof(Turn));
+	TableRun run = {turn, CurrentMemoryContext};
+	int64 written = run_totals.rows_written;
 
+	*turn = (Turn){table, table->error};
+	if (turn->error != NULL)
+		return turn;
 	do
-		error = transaction_try(run_step, &run);
-	while (error == NULL && run.has_more && !is_cdc);
-	if (error == NULL && run.has_more)
+		turn->error = transaction_try(run_step, &run);
+	while (turn->error == NULL && run.has_more &&
+		   table->source->spec->replication.type != REPLICATION_CDC);
+	if (turn->error == NULL && run.has_more)
 		current_run.is_copying = current_run.is_behind = true;
-	return error;
+	turn->rows_written = run_totals.rows_written - written;
+	return turn;
 }
 
 /* A table that later takes a dropped one's name has other rows, so it must start afresh. */
@@ -388,7 +406,7 @@ runner_list_tables(const Job *job)
 	{
 		JobTable *table = lfirst(cell);
 		ErrorData *error =
-			has_name(unfinished, table->name) ? transaction_try(let_go, table) : NULL;
+			text_is_among(table->name, unfinished) ? transaction_try(let_go, table) : NULL;
 
 		if (error != NULL)
 			warn(error, "the last commit of dropped table", table->name);
@@ -398,42 +416,60 @@ runner_list_tables(const Job *job)
 	return tables;
 }
 
+/* Returns `failed` with the turns that have failed added. */
+static List *
+end_turns(List *turns, List *failed)
+{
+	ListCell *cell;
+
+	overlap_finish(turns);
+	foreach(cell, turns)
+	{
+		Turn *turn = lfirst(cell);
+
+		standing_end_table(turn->error);
+		if (turn->error == NULL && turn->table->is_listed)
+			history_note_table_rows(turn->table->name, turn->rows_written);
+		if (turn->error == NULL)
+			continue;
+		if (!turn->table->is_listed)
+			ReThrowError(turn->error);
+		history_note_table_failure(turn->table->name, turn->error);
+		if (failed != NIL)
+			warn(turn->error, "table", turn->table->name);
+		failed = lappend(failed, turn);
+	}
+	list_free(turns);
+	return failed;
+}
+
 void
 runner_run_tables(List *tables)
 {
-	const JobTable *first_failed = NULL;
-	int failures = 0;
-	ErrorData *first_error = NULL;
+	List *turns = NIL;
+	List *failed = NIL;
+	Turn *first;
 	ListCell *cell;
 
 	foreach(cell, tables)
 	{
 		JobTable *table = lfirst(cell);
-		int64 written = run_totals.rows_written;
-		ErrorData *error;
+		const ListCell *next = lnext(tables, cell);
 
 		progress_set_table(table->name, foreach_current_index(cell), list_length(tables));
-		error = table->error != NULL ? table->error : run_table(table);
-		standing_end_table(error);
-		if (error == NULL && table->is_listed)
-			history_note_table_rows(table->name, run_totals.rows_written - written);
-		if (error == NULL)
+		turns = lappend(turns, run_table(table));
+		if (next != NULL && overlap_may_go_on(turns, lfirst(next)))
 			continue;
-		if (!table->is_listed)
-			ReThrowError(error);
-		history_note_table_failure(table->name, error);
-		if (failures++ == 0)
-		{
-			first_failed = table;
-			first_error = error;
-		}
-		else
-			warn(error, "table", table->name);
+		failed = end_turns(turns, failed);
+		turns = NIL;
 	}
+	transaction_flush();
 	progress_set_table(NULL, list_length(tables), list_length(tables));
-	if (first_failed == NULL)
+	if (failed == NIL)
 		return;
-	first_error->message = psprintf("%d of %d tables failed; the first, \"%s\": %s", failures,
-									list_length(tables), first_failed->name, first_error->message);
-	ReThrowError(first_error);
+	first = linitial(failed);
+	first->error->message =
+		psprintf("%d of %d tables failed; the first, \"%s\": %s", list_length(failed),
+				 list_length(tables), first->table->name, first->error->message);
+	ReThrowError(first->error);
 }

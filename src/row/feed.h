@@ -3,8 +3,8 @@
  *		The one stream of changes that serves all tables of a cdc job.
  *
  * A run goes in rounds.  In each, the feed takes in a stretch of the stream and sets each table's
- * changes aside; then the tables are read one by one, as any source is, and yield them.  So only
- * one table's sinks are open at a time, and the stream is still read once.  Each call has a
+ * changes aside; then the tables are read one by one, as any source is, and yield them.  So the
+ * stream is read once, and only a few tables' sinks are open at a time.  Each call has a
  * transaction of its own.  Tie what needs releasing to the memory context in which the feed was
  * opened.
  */
