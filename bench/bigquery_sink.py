@@ -61,6 +61,7 @@ class BigQuerySink(BigQuery):
         self.tally = Tally()
         counters = {"insertAll": BigQuerySink._count, "upload.begin": BigQuerySink._count_upload}
         self.routes = [replace(route, handler=counters.get(route.name, route.handler)) for route in self.routes]
+        self.routes.sort(key=lambda route: route.name != "insertAll")  # Each route that is tried costs time.
 
     def take_tally(self) -> Tally:
         return self.tally.take()

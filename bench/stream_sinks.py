@@ -80,9 +80,10 @@ class WriteSink(BigQuerySink, _KeyReader):
 
     def _append(self, stream: write_service.Stream, reader: Any, message: Any) -> Any:
         self.write.requests.clear()
-        wait = max(self._free_at - time.monotonic(), 0)
-        self._free_at = time.monotonic() + wait + message.ByteSize() / self._pace.bytes_per_second
-        time.sleep(wait)
+        if self._pace.bytes_per_second < math.inf:  # To find a message's size, protobuf encodes it again.
+            wait = max(self._free_at - time.monotonic(), 0)
+            self._free_at = time.monotonic() + wait + message.ByteSize() / self._pace.bytes_per_second
+            time.sleep(wait)
         records = message.proto_rows.rows.serialized_rows
         self.tally.add(lambda: self._keys(records))
         stream.discarded += len(records)
