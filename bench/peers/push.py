@@ -39,7 +39,7 @@ class PushRace(Race):
 
 
 class Pusher(PythonPeer[PushRace]):
-    """`casts` names the types that PostgreSQL is asked to convert, since the client could not send them as they are."""
+    """`casts` has SQL for the types that the client could not send as they are."""
 
     requirements = "cloud"
     variants = tuple(STREAMS)
@@ -47,7 +47,9 @@ class Pusher(PythonPeer[PushRace]):
 
     @contextmanager
     def run(self, race: PushRace, variant: str) -> Iterator[Command]:
-        columns = [f"{c.name}::{self.casts.get(c.base_type, c.type)}" for c in race.data.workload.columns]
+        columns = [
+            f"{self.casts.get(c.base_type, '{}').format(c.name)} AS {c.name}" for c in race.data.workload.columns
+        ]
         queries = race.key_ranges(STREAMS[variant], ", ".join(["id", *columns]))
         try:
             yield self.push(race, url=race.url, queries=queries, access=race.ask("access") | race.path.sink())
@@ -63,7 +65,9 @@ class GoogleInsertAll(Pusher):
     name = "google-bigquery"
     packages = ("google-cloud-bigquery", "psycopg")
     note = "`insert_rows_json` in large requests, without insert ids; a process for each range of keys."
-    casts = dict.fromkeys(["numeric", "uuid", "date", "timestamptz", "jsonb", "bytea"], "text")
+    casts = dict.fromkeys(["numeric", "uuid", "date", "timestamptz", "jsonb"], "{}::text") | {
+        "bytea": "encode({}, 'base64')"
+    }
 
     def push(self, race: PushRace, **arguments: object) -> Command:
         sample = f"SELECT avg(octet_length(to_json(t)::text)) FROM (TABLE {race.data.relation} LIMIT 100) t"
@@ -84,7 +88,7 @@ class GoogleWrite(Pusher):
     name = "google-storage-write"
     packages = ("google-cloud-bigquery-storage", "adbc-driver-postgresql", "pyarrow")
     note = "Arrow batches from ADBC, in a pending stream for each range of keys."
-    casts = dict.fromkeys(["uuid", "jsonb"], "text")
+    casts = dict.fromkeys(["uuid", "jsonb"], "{}::text")
 
     def push(self, race: PushRace, **arguments: object) -> Command:
         decimals = [column.name for column in race.data.workload.columns if column.base_type == "numeric"]
