@@ -34,7 +34,7 @@ Upload *
 load_start_direct_upload(Load *load, bool has_all_rows)
 {
 	choose_route(load, has_all_rows ? partitions_split(load->partitions) == NIL
-									: load->partitions == NULL);
+									: !partitions_may_pass_limit(load->partitions));
 	load->direct_job = load->staging != NULL ? landing_new_job(load->table, "load") : load->job;
 	load->direct = bigquery_job_start_upload(
 		&load->direct_job,

@@ -16,6 +16,7 @@
 #define MAX_PER_JOB 4000
 #define MAX_PER_TABLE 10000
 #define MAX_RANGES 1000000 /* far more than BigQuery accepts */
+#define CHANGES_PER_DAY 30000
 #define FIRST_YEAR 1960
 #define YEARS 200
 
@@ -161,13 +162,32 @@ partitions_create(const BigQueryTable *table, int limit)
 
 	self->nslots = slot_of(self, self->end - 1) + 1;
 	self->seen = palloc0(self->nslots / BITS_PER_BYTE + 1);
-	return self->nslots > limit ? self : NULL;
+	return self;
+}
+
+bool
+partitions_may_pass_limit(const Partitions *self)
+{
+	return self != NULL && self->nslots > self->limit;
 }
 
 static bool
 was_seen(const Partitions *self, int slot)
 {
 	return (self->seen[slot / BITS_PER_BYTE] >> (slot % BITS_PER_BYTE) & 1) != 0;
+}
+
+/*
+ * Rows in no order have each step of a backfill change every partition again.  Once a run has used
+ * a third of a day's quota, its steps last long enough to use only half in a day.
+ */
+static void
+pace_steps(const Partitions *self)
+{
+	static int64 changes;
+
+	if (++changes > CHANGES_PER_DAY / 3)
+		run_pace_steps(self->count * SECS_PER_DAY / (CHANGES_PER_DAY / 2));
 }
 
 static void
@@ -184,6 +204,7 @@ note_slot(Partitions *self, int slot)
 				errdetail("A BigQuery table can have no more."),
 				errhint("Write to a table with longer partitions, such as \"partition_by\": "
 						"\"DATE_TRUNC(column, MONTH)\"."));
+	pace_steps(self);
 }
 
 void

@@ -12,8 +12,9 @@ typedef struct Partitions Partitions;
 /* Reads "max_partitions_per_job". */
 extern int partitions_define_limit(Config *config);
 
-/* For an open table, by its real partitioning.  NULL if no rows could pass the limit. */
+/* For an open table, by its real partitioning.  NULL if that is by no column of the rows. */
 extern Partitions *partitions_create(const BigQueryTable *table, int limit);
+extern bool partitions_may_pass_limit(const Partitions *self);
 
 /* Raises an error if the row's partition is one more than a table can have. */
 extern void partitions_note(Partitions *self, const Row *row);

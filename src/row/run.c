@@ -32,9 +32,15 @@ run_note_remote_job(const char *id)
 }
 
 void
-run_pace(int seconds)
+run_pace_steps(int seconds)
 {
 	current_run.min_step_ms = Max(current_run.min_step_ms, seconds * INT64CONST(1000));
+}
+
+void
+run_pace(int seconds)
+{
+	run_pace_steps(seconds);
 	current_run.min_cycle_ms = Max(current_run.min_cycle_ms, seconds * INT64CONST(1000));
 }
 

@@ -63,4 +63,7 @@ extern void run_note_remote_job(const char *id);
 extern void run_pace(int seconds);
 extern void run_pace_shared(int seconds);
 
+/* For a backfill alone, at any time: this step too is to last so long. */
+extern void run_pace_steps(int seconds);
+
 #endif

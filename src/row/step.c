@@ -33,11 +33,9 @@ step_define_settings(void)
 void
 step_begin(ReadRequest *request)
 {
-	int64 length_ms = Max(interval_ms, current_run.min_step_ms);
-
 	request->step = (Step){
 		.ends_at =
-			interval_ms > 0 ? TimestampTzPlusMilliseconds(GetCurrentTimestamp(), length_ms) : 0,
+			interval_ms > 0 ? TimestampTzPlusMilliseconds(GetCurrentTimestamp(), interval_ms) : 0,
 		.ends_at_row = max_rows > 0 ? run_totals.rows_read + max_rows : 0,
 	};
 }
@@ -59,10 +57,11 @@ step_rows_left(const ReadRequest *request)
 bool
 step_is_full(const ReadRequest *request)
 {
-	const Step *step = &request->step;
+	TimestampTz end = request->step.ends_at;
+	int64 longer_ms = Max(current_run.min_step_ms - interval_ms, 0);
 
 	return step_rows_left(request) == 0 ||
-		   (step->ends_at != 0 && GetCurrentTimestamp() >= step->ends_at);
+		   (end != 0 && GetCurrentTimestamp() >= TimestampTzPlusMilliseconds(end, longer_ms));
 }
 
 static void

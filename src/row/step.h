@@ -27,7 +27,8 @@ extern bool step_may_end(const ReadRequest *request);
 /* How many more rows would fill the step; PG_INT64_MAX if there is no such limit. */
 extern int64 step_rows_left(const ReadRequest *request);
 
-/* Whether to end at the next point from which a read can go on.  Reads the clock. */
+/* Whether to end at the next point from which a read can go on.  Reads the clock.  A sink may
+ * lengthen the step, so a later answer can be no again. */
 extern bool step_is_full(const ReadRequest *request);
 
 /*
