@@ -346,6 +346,21 @@ run_step(void *argument)
 	run->turn->context = context;
 }
 
+static ErrorData *
+try_step(TableRun *run)
+{
+	ErrorData *error;
+
+	current_run.asks_restart = false;
+	error = transaction_try(run_step, run);
+	if (error == NULL || !current_run.asks_restart)
+		return error;
+	ereport(NOTICE, errmsg("%s, so the read starts again from its last commit", error->message),
+			error->detail != NULL ? errdetail("%s", error->detail) : 0);
+	run->has_more = true;
+	return NULL;
+}
+
 /* The copy of a cdc job goes on in the next round, so that the stream is consumed meanwhile. */
 static Turn *
 run_table(JobTable *table)
@@ -358,7 +373,7 @@ run_table(JobTable *table)
 	if (turn->error != NULL)
 		return turn;
 	do
-		turn->error = transaction_try(run_step, &run);
+		turn->error = try_step(&run);
 	while (turn->error == NULL && run.has_more &&
 		   table->source->spec->replication.type != REPLICATION_CDC);
 	if (turn->error == NULL && run.has_more)

@@ -139,22 +139,47 @@ grpc_ready(const GrpcCall *call)
 		   !dlist_is_empty(unconstify(dlist_head *, &call->inbox.messages));
 }
 
-GrpcMessage *
-grpc_receive(GrpcCall *call)
+/* Returns how much longer the call may be waited for, which is 0 if it is ready. */
+static int64
+spend_patience(GrpcCall *call, int64 waited)
 {
-	int64 deadline = loop_now() + call->patience;
+	call->silence = call->moved ? 0 : call->silence + waited;
+	call->moved = false;
+	if (!grpc_ready(call) && call->silence >= call->patience)
+		grpc_time_out(call, call->patience);
+	return grpc_ready(call) ? 0 : call->patience - call->silence;
+}
+
+void
+grpc_wait(GrpcCall *const *calls, int count)
+{
+	int64 waited = 0;
 
 	CHECK_FOR_INTERRUPTS();
 	loop_turn();
-	while (!grpc_ready(call))
+	for (;;)
 	{
-		call->moved = false;
-		loop_wait(deadline);
-		if (call->moved)
-			deadline = loop_now() + call->patience;
-		else if (!grpc_ready(call) && loop_now() >= deadline)
-			grpc_time_out(call, call->patience);
+		int64 began = loop_now();
+		int64 left = PG_INT32_MAX;
+
+		for (int i = 0; i < count; i++)
+		{
+			int64 own = spend_patience(calls[i], waited);
+
+			left = Min(left, own);
+		}
+		if (left == 0)
+			return;
+		loop_wait(began + left);
+		waited = loop_now() - began;
 	}
+}
+
+GrpcMessage *
+grpc_receive(GrpcCall *call)
+{
+	call->silence = 0;
+	grpc_wait(&call, 1);
 	return grpc_inbox_take(call);
 }
 

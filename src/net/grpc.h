@@ -146,6 +146,9 @@ extern GrpcMessage *grpc_receive(GrpcCall *call);
 /* Whether grpc_receive() would return without waiting. Does not turn the loop. */
 extern bool grpc_ready(const GrpcCall *call);
 
+/* Waits until one of the calls is ready.  Each has its own patience, as in grpc_receive(). */
+extern void grpc_wait(GrpcCall *const *calls, int count);
+
 /* Fails a running call as grpc_receive() does after a silence, of so many milliseconds. */
 extern void grpc_time_out(GrpcCall *call, int64 waited);
 

@@ -71,7 +71,8 @@ struct GrpcCall
 	MemoryContextCallback on_reset;
 	uint64 token_serial;
 	int64 patience;
-	bool moved; /* set whenever bytes of this call come or go */
+	int64 silence; /* how much of it has been spent, in waits */
+	bool moved;	   /* set whenever bytes of this call come or go */
 
 	GrpcConnection *connection; /* NULL once the call has ended */
 	int32 stream_id;

@@ -29,6 +29,11 @@ typedef struct CurrentRun
 
 	/* It has left a copy unfinished. */
 	bool is_copying;
+
+	/* Set by a source with its error: the read may succeed if it starts from the last commit. */
+	bool asks_restart;
+
+	int parallel; /* the job's option, for a source that opens streams; 0 if it has none */
 } CurrentRun;
 
 typedef struct RunTotals

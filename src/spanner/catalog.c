@@ -75,6 +75,21 @@ spanner_find_dialect(SpannerClient *client)
 			   : DIALECT_GOOGLESQL;
 }
 
+/* Any query begins one. */
+void
+spanner_renew_snapshot(SpannerClient *client)
+{
+	spanner_client_forget_snapshot(client);
+	spanner_find_dialect(client);
+}
+
+void
+spanner_renew_old_snapshot(SpannerClient *client)
+{
+	if (spanner_client_snapshot_is_old(client))
+		spanner_renew_snapshot(client);
+}
+
 static char *
 unquoted(const char *text, size_t length)
 {
@@ -150,7 +165,7 @@ columns_of(List *rows, const char *schema, const char *name)
 }
 
 static List *
-find_columns(SpannerClient *client, SpannerDialect dialect, const char *text)
+find_columns(SpannerClient *client, SpannerDialect dialect, const char *text, bool missing_ok)
 {
 	TableName parsed = spanner_parse_name(text);
 	char *schema = pstrdup(parsed.schema != NULL ? parsed.schema : spanner_default_schema(dialect));
@@ -164,18 +179,20 @@ find_columns(SpannerClient *client, SpannerDialect dialect, const char *text)
 	List *exact = columns_of(alike, schema, name);
 	char **first;
 
-	if (exact != NIL)
+	if (exact != NIL || (alike == NIL && missing_ok))
 		return exact;
 	if (alike == NIL)
 		raise_no_table(client, text);
 
 	first = linitial(alike);
-	if (list_length(columns_of(alike, first[0], first[1])) < list_length(alike))
+	if (list_length(columns_of(alike, first[0], first[1])) == list_length(alike))
+		return alike;
+	if (!missing_ok)
 		ereport(
 			ERROR, errcode(ERRCODE_AMBIGUOUS_ALIAS),
 			errmsg("several tables in Spanner differ from \"%s\" only in letter case", text),
 			errhint("Spell it as Spanner does, such as \"%s\".", qualified(first[0], first[1])));
-	return alike;
+	return NIL;
 }
 
 List *
@@ -188,24 +205,29 @@ static void
 find_key(SpannerClient *client, SpannerDialect dialect, SpannerTable *table)
 {
 	List *rows =
-		spanner_ask(client, dialect, 1,
-					"SELECT column_name FROM information_schema.index_columns "
+		spanner_ask(client, dialect, 2,
+					"SELECT column_name, column_ordering FROM information_schema.index_columns "
 					"WHERE table_schema = %s AND table_name = %s AND index_name = 'PRIMARY_KEY' "
 					"ORDER BY ordinal_position",
 					spanner_table_params(table));
 	List *names = NIL;
 	ListCell *cell;
 
+	table->descends = palloc(sizeof(bool) * list_length(rows));
 	foreach(cell, rows)
-		names = lappend(names, ((char **) lfirst(cell))[0]);
+	{
+		char **row = lfirst(cell);
+
+		names = lappend(names, row[0]);
+		table->descends[foreach_current_index(cell)] = strcmp(row[1], "DESC") == 0;
+	}
 	row_set_key(table->columns, names);
 }
 
-SpannerTable *
-spanner_find_table(SpannerClient *client, SpannerDialect dialect, const char *name)
+static SpannerTable *
+table_of(SpannerClient *client, SpannerDialect dialect, List *columns)
 {
 	SpannerTable *table = palloc0(sizeof(SpannerTable));
-	List *columns = find_columns(client, dialect, name);
 
 	table->schema = ((char **) linitial(columns))[0];
 	table->name = ((char **) linitial(columns))[1];
@@ -222,6 +244,20 @@ spanner_find_table(SpannerClient *client, SpannerDialect dialect, const char *na
 	}
 	find_key(client, dialect, table);
 	return table;
+}
+
+SpannerTable *
+spanner_find_table(SpannerClient *client, SpannerDialect dialect, const char *name)
+{
+	return table_of(client, dialect, find_columns(client, dialect, name, false));
+}
+
+SpannerTable *
+spanner_try_table(SpannerClient *client, SpannerDialect dialect, const char *name)
+{
+	List *columns = find_columns(client, dialect, name, true);
+
+	return columns != NIL ? table_of(client, dialect, columns) : NULL;
 }
 
 bool

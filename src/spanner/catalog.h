@@ -17,6 +17,7 @@ typedef struct SpannerTable
 
 	/* Names, NOT NULL and the primary key, but no types.  Hidden columns are among them. */
 	RowSchema *columns;
+	bool *descends; /* for each part of the key */
 } SpannerTable;
 
 /*
@@ -28,12 +29,20 @@ extern List *spanner_ask(SpannerClient *client, SpannerDialect dialect, int ncol
 
 extern SpannerDialect spanner_find_dialect(SpannerClient *client);
 
+/* Takes a new snapshot; the second only if spanner_client_snapshot_is_old(). */
+extern void spanner_renew_snapshot(SpannerClient *client);
+extern void spanner_renew_old_snapshot(SpannerClient *client);
+
 extern TableName spanner_parse_name(const char *spelling);
 extern List *spanner_list_tables(SpannerClient *client);
 
 /* `name` is "table" or "schema.table", in any letter case that is not ambiguous. */
 extern SpannerTable *spanner_find_table(SpannerClient *client, SpannerDialect dialect,
 										const char *name);
+
+/* The same, but NULL if there is no such table. */
+extern SpannerTable *spanner_try_table(SpannerClient *client, SpannerDialect dialect,
+									   const char *name);
 
 /* Its schema and name, for spanner_ask(). */
 extern List *spanner_table_params(const SpannerTable *table);

@@ -12,6 +12,7 @@
 
 #include "base/text.h"
 #include "net/google_auth.h"
+#include "net/loop.h"
 #include "net/probe.h"
 #include "spanner/client.h"
 
@@ -22,6 +23,9 @@
 
 /* A query that sorts or filters much sends nothing for a while: this many network timeouts. */
 #define SLOW_QUERY_PATIENCE 10
+
+/* Spanner keeps old versions for an hour at least. */
+#define OLD_SNAPSHOT_MS (INT64CONST(5) * 60 * 1000)
 
 #define UNIX_EPOCH_SECS ((int64) (UNIX_EPOCH_JDATE - POSTGRES_EPOCH_JDATE) * SECS_PER_DAY)
 #define YEAR_10000_UNIX_SECS INT64CONST(253402300800)
@@ -38,6 +42,10 @@ struct SpannerClient
 	ProtobufCBinaryData transaction_id; /* empty until a query in this session has begun one */
 	Spanner__Time *read_time;			/* NULL until the first has */
 	MemoryContext snapshot_context;		/* holds both */
+	int64 old_at;						/* on loop_now() */
+
+	bool is_pinned;
+	SpannerLoss loss;
 
 	/* The query that began the transaction, and how: it must resume with the same request. */
 	const SpannerStatement *beginner;
@@ -129,6 +137,12 @@ spanner_client_forget_snapshot(SpannerClient *client)
 	client->read_time = NULL;
 	client->beginner = NULL;
 	MemoryContextReset(client->snapshot_context);
+}
+
+bool
+spanner_client_snapshot_is_old(const SpannerClient *client)
+{
+	return loop_now() >= client->old_at;
 }
 
 SpannerParam *
@@ -315,31 +329,73 @@ set_params(Spanner__ExecuteSqlRequest *request, List *params)
 	}
 }
 
+/* All that a query and its partitioning have in common, but for the transaction. */
+static GrpcMethod
+begin_request(SpannerClient *client, const char *path, const SpannerStatement *statement,
+			  Spanner__ExecuteSqlRequest *request)
+{
+	if (client->session == NULL)
+		create_session(client);
+	spanner__execute_sql_request__init(request);
+	request->session = client->session;
+	request->sql = unconstify(char *, text_to_utf8(statement->sql));
+	set_params(request, statement->params);
+	return (GrpcMethod){
+		.path = path,
+		.headers = routing_headers(client, "session", client->session),
+		.patience = statement->may_be_slow ? (int64) net_timeout * SLOW_QUERY_PATIENCE : 0,
+	};
+}
+
 GrpcCall *
 spanner_client_execute(SpannerClient *client, const SpannerStatement *statement, Wire resume_token)
 {
-	Spanner__ExecuteSqlRequest request = SPANNER__EXECUTE_SQL_REQUEST__INIT;
+	Spanner__ExecuteSqlRequest request;
 	Spanner__RequestOptions options = SPANNER__REQUEST_OPTIONS__INIT;
-	GrpcMethod method = {
-		.path = SERVICE_PATH "ExecuteStreamingSql",
-		.patience = statement->may_be_slow ? (int64) net_timeout * SLOW_QUERY_PATIENCE : 0,
-	};
-
-	if (client->session == NULL)
-		create_session(client);
-	method.headers = routing_headers(client, "session", client->session);
+	GrpcMethod method =
+		begin_request(client, SERVICE_PATH "ExecuteStreamingSql", statement, &request);
 
 	options.priority = client->options.priority;
 	options.request_tag = "rivet";
 	request.request_options = &options;
-	request.session = client->session;
 	request.transaction = select_for_call(client, statement, wire_size(resume_token) > 0);
-	request.sql = unconstify(char *, text_to_utf8(statement->sql));
 	request.query_mode = statement->plan_only ? QUERY_MODE_PLAN : 0;
 	request.resume_token.data = (uint8 *) unconstify(char *, resume_token.at);
 	request.resume_token.len = wire_size(resume_token);
-	set_params(&request, statement->params);
+	request.partition_token = statement->partition;
+	request.data_boost_enabled = client->options.data_boost && statement->partition.len > 0;
 	return grpc_start_with(client->channel, &method, &request.base);
+}
+
+Spanner__PartitionResponse *
+spanner_client_partition(SpannerClient *client, const SpannerStatement *statement,
+						 GrpcStatus *status)
+{
+	Spanner__PartitionResponse *reply;
+	Retry retry = {0};
+
+	do
+	{
+		Spanner__ExecuteSqlRequest request;
+		GrpcMethod method =
+			begin_request(client, SERVICE_PATH "PartitionQuery", statement, &request);
+
+		request.transaction = select_transaction(client, statement);
+		reply = grpc_unary(client->channel, &method, &request.base,
+						   &spanner__partition_response__descriptor, status);
+	} while (reply == NULL && spanner_client_drop_lost_session(client, status) &&
+			 retry_sleep(&retry, 0));
+	if (reply == NULL)
+		return NULL;
+
+	spanner_client_note_transaction(
+		client, wire_of((const char *) reply->transaction.data, reply->transaction.len));
+	for (size_t i = 0; i < reply->n_partitions; i++)
+	{
+		if (reply->partitions[i]->partition_token.len == 0)
+			wire_malformed("A partition of the query has no token.");
+	}
+	return reply;
 }
 
 void
@@ -362,27 +418,65 @@ spanner_client_note_transaction(SpannerClient *client, Wire message)
 		wire_malformed("The result does not say which snapshot it reads.");
 	client->transaction_id = transaction->id;
 	if (client->read_time == NULL)
+	{
 		client->read_time = time;
+		client->old_at = loop_now() + OLD_SNAPSHOT_MS;
+	}
 	if (client->shared_time != NULL)
 		*client->shared_time = *client->read_time;
+}
+
+static bool
+says_session_is_lost(const GrpcStatus *status)
+{
+	return status->code == GRPC_NOT_FOUND &&
+		   (status->resource_type != NULL ? strcmp(status->resource_type, SESSION_RESOURCE) == 0
+										  : strstr(status->message, "Session not found") != NULL);
+}
+
+static void
+drop_session(SpannerClient *client)
+{
+	client->session = NULL;
+	client->transaction_id = (ProtobufCBinaryData){0};
 }
 
 bool
 spanner_client_drop_lost_session(SpannerClient *client, const GrpcStatus *status)
 {
-	if (status->code != GRPC_NOT_FOUND)
+	if (client->is_pinned || !says_session_is_lost(status))
 		return false;
-	if (status->resource_type != NULL ? strcmp(status->resource_type, SESSION_RESOURCE) != 0
-									  : strstr(status->message, "Session not found") == NULL)
-		return false;
-	client->session = NULL;
-	client->transaction_id = (ProtobufCBinaryData){0};
+	drop_session(client);
 	return true;
 }
 
-static const char *
-hint_for(const GrpcStatus *status, bool for_foreign_table)
+void
+spanner_client_pin_session(SpannerClient *client, bool is_pinned)
 {
+	client->is_pinned = is_pinned;
+}
+
+SpannerLoss
+spanner_client_take_loss(SpannerClient *client)
+{
+	SpannerLoss loss = client->loss;
+
+	if (loss == LOST_SESSION)
+		drop_session(client);
+	if (loss == LOST_SNAPSHOT)
+		client->old_at = 0;
+	client->loss = LOST_NOTHING;
+	client->is_pinned = false;
+	return loss;
+}
+
+static const char *
+hint_for(const GrpcStatus *status, const SpannerReadOptions *options)
+{
+	bool for_foreign_table = options->for_foreign_table;
+
+	if (says_session_is_lost(status))
+		return "Try again.";
 	switch (status->code)
 	{
 		case GRPC_INVALID_ARGUMENT:
@@ -395,7 +489,14 @@ hint_for(const GrpcStatus *status, bool for_foreign_table)
 				return "Check the server's options \"project_id\", \"instance\" and \"database\".";
 			return "Check the server's options \"project_id\", \"instance\" and \"database\", and "
 				   "the names in the job's \"query\" or \"where\".";
+		case GRPC_RESOURCE_EXHAUSTED:
+			return options->data_boost
+					   ? "Lower the job's \"parallel\", or raise the project's Data Boost quota."
+					   : NULL;
 		case GRPC_PERMISSION_DENIED:
+			if (options->data_boost)
+				return "Grant roles/spanner.databaseReaderWithDataBoost on the database to the "
+					   "account in the user mapping, or leave out \"data_boost\".";
 			return "Grant roles/spanner.databaseReader on the database to the account in the user "
 				   "mapping.";
 		case GRPC_UNAUTHENTICATED:
@@ -406,14 +507,14 @@ hint_for(const GrpcStatus *status, bool for_foreign_table)
 					   "version_retention_period (1 hour by default).";
 			return "If the snapshot has become too old, raise the database's "
 				   "version_retention_period (1 hour by default) above the run's duration plus "
-				   "\"exact_staleness_secs\", or split the job with \"where\".";
+				   "\"exact_staleness_secs\", or give a query a \"key\" and no LIMIT.";
 		default:
 			return NULL;
 	}
 }
 
 void
-spanner_client_raise(const SpannerClient *client, const GrpcStatus *status)
+spanner_client_raise(SpannerClient *client, const GrpcStatus *status)
 {
 	if (strstr(status->message, "start_timestamp is too far in the past") != NULL)
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
@@ -421,7 +522,11 @@ spanner_client_raise(const SpannerClient *client, const GrpcStatus *status)
 				errdetail("They are older than its retention_period, or it has been created anew."),
 				errhint("Use rivet_reset() to copy the tables again, and then run the job more "
 						"often or raise the retention_period."));
+	if (status->code == GRPC_FAILED_PRECONDITION)
+		client->loss = LOST_SNAPSHOT;
+	else if (client->is_pinned && says_session_is_lost(status))
+		client->loss = LOST_SESSION;
 	grpc_raise(client->channel, status,
 			   psprintf("could not read from Spanner server \"%s\"", client->server->name),
-			   hint_for(status, client->options.for_foreign_table));
+			   hint_for(status, &client->options));
 }

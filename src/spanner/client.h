@@ -25,6 +25,7 @@ typedef struct SpannerReadOptions
 {
 	SpannerPriority priority;
 	int64 staleness;		/* microseconds; 0 for a strong read */
+	bool data_boost;		/* for every partition */
 	bool for_foreign_table; /* so no hint speaks of a job */
 } SpannerReadOptions;
 
@@ -41,8 +42,17 @@ typedef struct SpannerStatement
 	List *params;	/* of SpannerParam */
 	bool plan_only; /* describes the result, and runs nothing */
 	bool may_be_slow;
-	bool reads_changes; /* a change stream is read outside the snapshot */
+	bool reads_changes;			   /* a change stream is read outside the snapshot */
+	ProtobufCBinaryData partition; /* a token from spanner_client_partition(), or empty */
 } SpannerStatement;
+
+/* What a read that has failed would have needed to go on. */
+typedef enum SpannerLoss
+{
+	LOST_NOTHING, /* it failed for another reason */
+	LOST_SESSION,
+	LOST_SNAPSHOT,
+} SpannerLoss;
 
 typedef struct SpannerClient SpannerClient;
 
@@ -64,6 +74,23 @@ extern TimestampTz spanner_client_read_time(const SpannerClient *client);
 /* Has the next query take a new snapshot. */
 extern void spanner_client_forget_snapshot(SpannerClient *client);
 
+/* Whether it has expired, or is so old that a long read had better take a new one. */
+extern bool spanner_client_snapshot_is_old(const SpannerClient *client);
+
+/*
+ * The partitions of a query in the snapshot.  Returns NULL, with the reason in *status, if Spanner
+ * does not split it.
+ */
+extern Spanner__PartitionResponse *spanner_client_partition(SpannerClient *client,
+															const SpannerStatement *statement,
+															GrpcStatus *status);
+
+/* Partitions die with their session.  So while that is pinned, its loss is an error. */
+extern void spanner_client_pin_session(SpannerClient *client, bool is_pinned);
+
+/* After an error: what was lost.  The client can then serve another read. */
+extern SpannerLoss spanner_client_take_loss(SpannerClient *client);
+
 /* A parameter whose value is NULL until one is set.  Texts are in the server's encoding. */
 extern SpannerParam *spanner_param(const char *name, SpannerCode code);
 extern void spanner_param_set_text(SpannerParam *param, const char *text);
@@ -74,7 +101,7 @@ extern void spanner_param_set_bool(SpannerParam *param, bool value);
 /* Makes the parameter an array of its type, from a list of SpannerParam. */
 extern void spanner_param_set_array(SpannerParam *param, List *elements);
 
-/* The rest is for stream.c. */
+/* The rest is for stream.c and pool.c. */
 
 extern GrpcChannel *spanner_client_channel(const SpannerClient *client);
 
@@ -91,6 +118,6 @@ extern void spanner_client_note_transaction(SpannerClient *client, Wire message)
  */
 extern bool spanner_client_drop_lost_session(SpannerClient *client, const GrpcStatus *status);
 
-pg_noreturn extern void spanner_client_raise(const SpannerClient *client, const GrpcStatus *status);
+pg_noreturn extern void spanner_client_raise(SpannerClient *client, const GrpcStatus *status);
 
 #endif

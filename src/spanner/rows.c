@@ -195,6 +195,7 @@ spanner_row_reader(const SpannerRows *rows)
 	RowReader *reader = palloc(sizeof(RowReader));
 
 	*reader = (RowReader){rows, schema, palloc(sizeof(ColumnReader) * schema->ncolumns)};
+	reader->row.seq = rows->seq;
 	reader->row.values = palloc(sizeof(Datum) * schema->ncolumns);
 	reader->row.isnull = palloc(sizeof(bool) * schema->ncolumns);
 	for (int i = 0; i < schema->ncolumns; i++)
@@ -242,10 +243,10 @@ spanner_emit_change(RowReader *reader, const SpannerValue *values, RowOp op, uin
 	emit_row(reader, values);
 }
 
-void
-spanner_emit_rows(const SpannerRows *rows, SpannerStream *stream)
+int64
+spanner_emit_rows(RowReader *reader, SpannerStream *stream)
 {
-	RowReader *reader = spanner_row_reader(rows);
+	int64 before = reader->row.seq;
 	const SpannerValue *values;
 
 	while ((values = spanner_stream_next(stream)) != NULL)
@@ -254,5 +255,5 @@ spanner_emit_rows(const SpannerRows *rows, SpannerStream *stream)
 		reader->row.seq++;
 		emit_row(reader, values);
 	}
-	rows->request->end_page(rows->request);
+	return reader->row.seq - before;
 }

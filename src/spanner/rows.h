@@ -13,19 +13,21 @@ typedef struct SpannerRows
 	ReadRequest *request;
 	const SpannerType *row_type;
 	int64 page_size; /* 0 for one page */
+	int64 seq;		 /* of the last row that an earlier step has copied */
 
 	/* Only for an incremental read. */
 	Cursor *cursor;
 	const RowColumn *cursor_column;
 } SpannerRows;
 
-/* Emits the stream's rows to its end. */
-extern void spanner_emit_rows(const SpannerRows *rows, SpannerStream *stream);
-
 typedef struct RowReader RowReader;
 
-/* For changes, which are emitted one by one.  The caller ends the last page. */
+/* The caller ends the last page. */
 extern RowReader *spanner_row_reader(const SpannerRows *rows);
+
+/* Emits the rows that the stream has, and returns how many it read. */
+extern int64 spanner_emit_rows(RowReader *reader, SpannerStream *stream);
+
 extern void spanner_emit_change(RowReader *reader, const SpannerValue *values, RowOp op,
 								uint64 position, int64 seq);
 

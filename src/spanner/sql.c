@@ -11,6 +11,7 @@
 #include "spanner/sql.h"
 
 #define BOOKMARK "@bookmark"
+#define SPACES " \t\r\n"
 
 char *
 spanner_quote_name(SpannerDialect dialect, const char *name)
@@ -131,22 +132,60 @@ spanner_replace_bookmark(SpannerDialect dialect, const char *sql, const char *pl
 	return found ? replaced.data : NULL;
 }
 
-bool
-spanner_has_limit(SpannerDialect dialect, const char *sql)
+/* The first of these words, a list that ends in NULL, outside parentheses; or the text's end. */
+static const char *
+find_keyword(SpannerDialect dialect, const char *sql, const char *const *words)
 {
+	const char *next = sql;
 	int depth = 0;
 
-	for (const char *next = sql, *end; *next != '\0'; next = end)
+	for (const char *end; *next != '\0'; next = end)
 	{
 		bool is_name = next > sql && (next[-1] == '@' || next[-1] == '.');
 
 		end = skip_token(dialect, next);
 		depth += (*next == '(') - (*next == ')');
-		if (depth == 0 && !is_name && end - next == 5 &&
-			(pg_strncasecmp(next, "LIMIT", 5) == 0 || pg_strncasecmp(next, "FETCH", 5) == 0))
-			return true;
+		for (const char *const *word = words; depth == 0 && !is_name && *word != NULL; word++)
+		{
+			if ((size_t) (end - next) == strlen(*word) &&
+				pg_strncasecmp(next, *word, end - next) == 0)
+				return next;
+		}
 	}
-	return false;
+	return next;
+}
+
+#define FIND_KEYWORD(dialect, sql, ...)                                                            \
+	find_keyword(dialect, sql, (const char *const[]){__VA_ARGS__, NULL})
+
+bool
+spanner_has_limit(SpannerDialect dialect, const char *sql)
+{
+	return *FIND_KEYWORD(dialect, sql, "LIMIT", "FETCH") != '\0';
+}
+
+bool
+spanner_has_order(SpannerDialect dialect, const char *sql)
+{
+	return *FIND_KEYWORD(dialect, sql, "ORDER") != '\0';
+}
+
+char *
+spanner_sole_table(SpannerDialect dialect, const char *sql)
+{
+	const char *from = FIND_KEYWORD(dialect, sql, "FROM");
+	char *tables;
+
+	if (*from == '\0' ||
+		*FIND_KEYWORD(dialect, sql, "WITH", "DISTINCT", "JOIN", "GROUP", "ORDER", "LIMIT", "FETCH",
+					  "OFFSET", "UNION", "INTERSECT", "EXCEPT") != '\0')
+		return NULL;
+	from += strlen("FROM");
+	from += strspn(from, SPACES);
+	tables = pnstrdup(from, FIND_KEYWORD(dialect, from, "WHERE") - from);
+
+	/* A hint may force an index, which is not in the key's order. */
+	return strpbrk(tables, ",(@") == NULL ? pnstrdup(tables, strcspn(tables, SPACES)) : NULL;
 }
 
 bool

@@ -32,6 +32,12 @@ extern char *spanner_replace_bookmark(SpannerDialect dialect, const char *sql,
 /* Whether the query as a whole, and not only a subquery, has LIMIT or FETCH. */
 extern bool spanner_has_limit(SpannerDialect dialect, const char *sql);
 
+/* Whether it has ORDER BY, in the same sense. */
+extern bool spanner_has_order(SpannerDialect dialect, const char *sql);
+
+/* For a query that only picks columns and rows of one table, the name after FROM; else NULL. */
+extern char *spanner_sole_table(SpannerDialect dialect, const char *sql);
+
 /* Whether a condition has a subquery or asks for the time, and so depends on more than the row. */
 extern bool spanner_looks_beyond_row(SpannerDialect dialect, const char *sql);
 

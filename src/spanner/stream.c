@@ -18,6 +18,7 @@
 #include "port/pg_crc32c.h"
 #include "utils/memutils.h"
 
+#include "net/loop.h"
 #include "spanner/assembler.h"
 #include "spanner/stream.h"
 
@@ -48,6 +49,7 @@ struct SpannerStream
 	const SpannerStatement *statement;
 	const SpannerStatement *alternative;
 	const SpannerType *row_type;
+	bool never_waits; /* and then `row_type` is known from the start */
 
 	GrpcCall *call; /* NULL once it has ended well */
 	Retry retry;
@@ -161,11 +163,13 @@ end_call(SpannerStream *stream)
 
 	if (status.code != GRPC_OK)
 		start_call(stream);
+	else if (stream->assembler == NULL)
+		wire_malformed("The result is empty, without even its columns.");
 	else
 		stream->nready = stream->nheld;
 }
 
-/* The first metadata is read in the memory context of spanner_stream_open()'s caller. */
+/* A row type that is not known yet goes in the memory context of spanner_stream_open()'s caller. */
 static void
 read_metadata(SpannerStream *stream, Wire message)
 {
@@ -188,9 +192,15 @@ read_metadata(SpannerStream *stream, Wire message)
 	if (stream->assembler != NULL)
 		return;
 
-	stream->row_type = spanner_type_read_struct(row_type);
+	if (!stream->never_waits)
+		stream->row_type = spanner_type_read_struct(row_type);
 	stream->alternative = NULL;
 	caller = MemoryContextSwitchTo(stream->context);
+	if (stream->never_waits &&
+		!spanner_type_equal(spanner_type_read_struct(row_type), stream->row_type))
+		ereport(ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
+				errmsg("the query's result has other columns than its plan"),
+				errhint("If a column's type follows that of @bookmark, cast it."));
 	stream->assembler = assembler_create(stream->row_type->nfields);
 	stream->assembler_at_token = assembler_create(stream->row_type->nfields);
 	MemoryContextSwitchTo(caller);
@@ -241,7 +251,7 @@ receive(SpannerStream *stream)
 	stream->nready = stream->nheld;
 }
 
-/* Gives the assembler another part, if the result has one. */
+/* Gives the assembler another part, if there is one. */
 static bool
 feed(SpannerStream *stream)
 {
@@ -252,6 +262,9 @@ feed(SpannerStream *stream)
 		if (stream->call == NULL)
 			return false;
 		CHECK_FOR_INTERRUPTS();
+		loop_turn();
+		if (stream->never_waits && !grpc_ready(stream->call))
+			return false;
 		receive(stream);
 	}
 	if (stream->nfed > 0)
@@ -260,9 +273,9 @@ feed(SpannerStream *stream)
 	return true;
 }
 
-SpannerStream *
-spanner_stream_open(SpannerClient *client, const SpannerStatement *statement,
-					const SpannerStatement *alternative, const SpannerType **row_type)
+static SpannerStream *
+create_stream(SpannerClient *client, const SpannerStatement *statement,
+			  const SpannerStatement *alternative)
 {
 	MemoryContext context =
 		AllocSetContextCreate(CurrentMemoryContext, "Spanner stream", ALLOCSET_DEFAULT_SIZES);
@@ -278,14 +291,36 @@ spanner_stream_open(SpannerClient *client, const SpannerStatement *statement,
 	MemoryContextSwitchTo(caller);
 
 	start_call(stream);
+	return stream;
+}
+
+SpannerStream *
+spanner_stream_open(SpannerClient *client, const SpannerStatement *statement,
+					const SpannerStatement *alternative, const SpannerType **row_type)
+{
+	SpannerStream *stream = create_stream(client, statement, alternative);
+
 	while (stream->assembler == NULL)
-	{
-		if (stream->call == NULL)
-			wire_malformed("The result is empty, without even its columns.");
 		receive(stream);
-	}
 	*row_type = stream->row_type;
 	return stream;
+}
+
+SpannerStream *
+spanner_stream_start(SpannerClient *client, const SpannerStatement *statement,
+					 const SpannerStatement *alternative, const SpannerType *row_type)
+{
+	SpannerStream *stream = create_stream(client, statement, alternative);
+
+	stream->row_type = row_type;
+	stream->never_waits = true;
+	return stream;
+}
+
+GrpcCall *
+spanner_stream_call(const SpannerStream *stream)
+{
+	return stream->call;
 }
 
 static void
@@ -319,7 +354,7 @@ spanner_stream_next(SpannerStream *stream)
 		const SpannerValue *values;
 		Wire encoded;
 
-		while ((values = assembler_next(stream->assembler, &encoded)) != NULL)
+		while (stream->nfed > 0 && (values = assembler_next(stream->assembler, &encoded)) != NULL)
 		{
 			CHECK_FOR_INTERRUPTS();
 			advance(&stream->assembled, encoded);
@@ -336,6 +371,8 @@ spanner_stream_next(SpannerStream *stream)
 		}
 	} while (feed(stream));
 
+	if (stream->call != NULL)
+		return NULL;
 	if (assembler_is_mid_row(stream->assembler))
 		wire_malformed("The result ends inside a row.");
 	if (stream->assembled.rows < stream->returned.rows)

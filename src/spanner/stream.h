@@ -18,7 +18,16 @@ extern SpannerStream *spanner_stream_open(SpannerClient *client, const SpannerSt
 										  const SpannerStatement *alternative,
 										  const SpannerType **row_type);
 
-/* The next row's values, valid until the next call; or NULL at the end. */
+/*
+ * The same for a query whose row type is known, to be read beside others.  Neither this nor
+ * spanner_stream_next() waits for rows: wait for spanner_stream_call(), which is NULL at the end.
+ */
+extern SpannerStream *spanner_stream_start(SpannerClient *client, const SpannerStatement *statement,
+										   const SpannerStatement *alternative,
+										   const SpannerType *row_type);
+extern GrpcCall *spanner_stream_call(const SpannerStream *stream);
+
+/* The next row's values, valid until the next call; or NULL if there is none. */
 extern const SpannerValue *spanner_stream_next(SpannerStream *stream);
 
 /* The encoded size of the last row. */

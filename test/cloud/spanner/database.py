@@ -20,6 +20,7 @@ class Relation:
 
     columns: Columns
     rows: Callable[[int], list[Row]]
+    partitionable: bool = False
 
 
 @dataclass
@@ -133,7 +134,7 @@ class Database:
         if schema and self.fold(schema) == "information_schema":
             return self._information_schema(self.fold(name))
         table = self.tables.get((self.fold(schema or self.default_schema), self.fold(name)))
-        return Relation([(c.name, c.type) for c in table.columns], table.rows_at) if table else None
+        return Relation([(c.name, c.type) for c in table.columns], table.rows_at, True) if table else None
 
     def _column(self, name: str, definition: str, commit_timestamp: bool) -> Column:
         ddl = definition.removesuffix(" NOT NULL")

@@ -18,6 +18,11 @@ from .tokens import invalid
 from .types import Columns, Type, read_value
 
 
+def asks_for_rows(sql: str) -> bool:
+    """And not for the information schema, or for the end of a key range."""
+    return "information_schema" not in sql.lower() and " LIMIT 1 OFFSET " not in sql
+
+
 @dataclass
 class Script:
     """`received` holds the ExecuteSqlRequest of each attempt so far."""
@@ -33,7 +38,7 @@ class Script:
         return [query.resume_token for query in self.received]
 
     def answers(self, sql: str) -> bool:
-        return self.containing in sql if self.containing else "information_schema" not in sql.lower()
+        return self.containing in sql if self.containing else asks_for_rows(sql)
 
     def play(self, query: Any, metadata: Any) -> Iterator[Any]:
         if query.resume_token:
@@ -69,7 +74,7 @@ class Result:
 
 def compile_request(database: Database, query: Any) -> Relation:
     parameters = {database.fold(name): _parameter(database, query, name) for name in query.params.fields}
-    if query.query_mode == spanner_v1.ExecuteSqlRequest.QueryMode.PLAN:
+    if getattr(query, "query_mode", None) == spanner_v1.ExecuteSqlRequest.QueryMode.PLAN:
         parameters = _Undeclared(parameters)
     return compile_query(database, query.sql, parameters)
 

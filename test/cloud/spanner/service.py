@@ -2,7 +2,7 @@
 
 import re
 import secrets
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 from urllib.parse import quote
 
@@ -15,7 +15,8 @@ from ..service import Request
 from ..tls import Identity
 from .changes import ChangeStream, compile_read
 from .database import Database, Table
-from .queries import Script, compile_request, describe, execute, resume_point
+from .partitions import find_partition, split
+from .queries import Result, Script, asks_for_rows, compile_request, describe, execute, resume_point
 from .sessions import Session, not_found, read_timestamp
 from .stream import Part, Shape
 from .tokens import invalid
@@ -42,8 +43,9 @@ class Spanner(RpcService, GoogleApi):
         ...
         assert script.resume_tokens == [b"", b"X"]
 
-    Calls are named "CreateSession", "DeleteSession", "BeginTransaction" and "ExecuteStreamingSql". A read older than
-    `retention_seconds` is refused.
+    Calls are named "CreateSession", "DeleteSession", "BeginTransaction", "PartitionQuery" and "ExecuteStreamingSql".
+    A read older than `retention_seconds` fails, even while it streams, unless it is a partition. A scan of one table
+    is split into `partitions`; a script is not. `on_rows` is called with the request before each message of a table's.
     """
 
     wrapper = "rivet_spanner"
@@ -56,12 +58,16 @@ class Spanner(RpcService, GoogleApi):
         self.database = Database(dialect)
         self.shape = Shape()
         self.retention_seconds = 3600.0
+        self.partitions = 1
+        self.may_boost = True
+        self.on_rows: Callable[[Any], object] = lambda _: None
         self.sessions: dict[str, Session] = {}
         self._scripts: list[Script] = []
         methods = [
             Method("CreateSession", spanner_v1.CreateSessionRequest.pb(), self._create_session),
             Method("DeleteSession", spanner_v1.DeleteSessionRequest.pb(), self._delete_session),
             Method("BeginTransaction", spanner_v1.BeginTransactionRequest.pb(), self._begin_transaction),
+            Method("PartitionQuery", spanner_v1.PartitionQueryRequest.pb(), self._partition_query),
             Method("ExecuteStreamingSql", spanner_v1.ExecuteSqlRequest.pb(), self._execute_streaming_sql),
         ]
         super().__init__(SERVICE_NAME, methods, tls)
@@ -87,7 +93,7 @@ class Spanner(RpcService, GoogleApi):
     def script(
         self, columns: Mapping[str, Any] | Sequence[tuple[str, Any]], *attempts: Iterable[Any], containing: str = ""
     ) -> Script:
-        """Answer the queries `containing` some text; by default, all but those of the information schema.
+        """Answer the queries `containing` some text; by default, all that ask for rows.
 
         Each call plays the next attempt, and the last one repeats. An attempt is a list of Parts, faults, raw bytes and
         PartialResultSet protos. Unless the call resumes, its first Part gets the metadata. PLAN mode returns `columns`
@@ -98,9 +104,9 @@ class Spanner(RpcService, GoogleApi):
         return self._scripts[-1]
 
     def queries(self) -> list[Any]:
-        """The ExecuteSqlRequests that read rows: neither PLAN mode nor the information schema."""
+        """The ExecuteSqlRequests that read rows: see `asks_for_rows`, and not in PLAN mode."""
         sent = [request.message for request in self.calls("ExecuteStreamingSql")]
-        return [query for query in sent if not query.query_mode and "information_schema" not in query.sql.lower()]
+        return [query for query in sent if not query.query_mode and asks_for_rows(query.sql)]
 
     def expire_sessions(self) -> None:
         """Forget every session, with its transactions and resume tokens."""
@@ -149,16 +155,56 @@ class Spanner(RpcService, GoogleApi):
         session = self._session(request.message.session)
         return [self._start(session, request.message.options, single_use=False)[1]]
 
+    def _partition_query(self, request: Request) -> list[Any]:
+        query = request.message
+        session = self._session(query.session)
+        if query.transaction.WhichOneof("selector") not in ("id", "begin"):
+            raise invalid("Partitioned reads cannot use a single-use transaction.")
+        _, begun = self._select_transaction(session, query.transaction)
+        if not self._is_partitionable(query):
+            raise invalid("Query is not root partitionable since it does not have a DistributedUnion at the root.")
+        turn = len(self.calls("PartitionQuery"))
+        tokens = split(session, query, query.transaction.id or begun.id, self.partitions, turn)
+        return [
+            spanner_v1.PartitionResponse.pb()(partitions=[{"partition_token": t} for t in tokens], transaction=begun)
+        ]
+
+    def _is_partitionable(self, query: Any) -> bool:
+        return not self._script_for(query) and compile_request(self.database, query).partitionable
+
+    def _script_for(self, query: Any) -> Script | None:
+        return next((script for script in reversed(self._scripts) if script.answers(query.sql)), None)
+
+    def _stream_result(self, result: Result, session: Session, start: int) -> Iterator[Any]:
+        for message in result.play(session, self.shape, start):
+            if asks_for_rows(result.query.sql):
+                self.on_rows(result.query)
+            if result.query.partition_token:
+                self._session(session.name)
+            else:
+                self._check_retained(result.timestamp)
+            yield message
+
+    def _execute_partition(self, session: Session, query: Any) -> Iterable[Any]:
+        relation = find_partition(session, query).of(compile_request(self.database, query))
+        timestamp = session.timestamp_of(query.transaction.id)
+        return self._stream_result(
+            execute(relation, query, timestamp, describe(relation.columns, None), self.shape), session, 0
+        )
+
     def _execute_streaming_sql(self, request: Request) -> Iterable[Any]:
         query = request.message
         session = self._session(query.session)
-        if query.partition_token or query.data_boost_enabled:
-            raise invalid("Data Boost needs a partition token, and the stand-in has issued none.")
-        script = next((script for script in reversed(self._scripts) if script.answers(query.sql)), None)
+        if query.data_boost_enabled and not query.partition_token:
+            raise invalid("Data Boost needs a partition token.")
+        if query.data_boost_enabled and not self.may_boost:
+            raise Fail("PERMISSION_DENIED", "Caller is missing IAM permission spanner.databases.useDataBoost.")
+        script = self._script_for(query)
         if query.resume_token and not script:
             result, start = resume_point(session, query)
-            self._check_retained(result.timestamp)
-            return result.play(session, self.shape, start)
+            return self._stream_result(result, session, start)
+        if query.partition_token:
+            return self._execute_partition(session, query)
 
         timestamp, transaction = self._select_transaction(session, query.transaction)
         plan = query.query_mode == spanner_v1.ExecuteSqlRequest.QueryMode.PLAN
@@ -169,7 +215,7 @@ class Spanner(RpcService, GoogleApi):
         metadata = describe(relation.columns, transaction)
         if plan:
             return [Part().to_proto(metadata)]
-        return execute(relation, query, timestamp, metadata, self.shape).play(session, self.shape, 0)
+        return self._stream_result(execute(relation, query, timestamp, metadata, self.shape), session, 0)
 
     def _session(self, name: str) -> Session:
         if name not in self.sessions:

@@ -12,18 +12,20 @@ from .tokens import invalid
 
 @dataclass
 class Session:
-    """`transactions` maps ids to read timestamps. `resume_points` is by token."""
+    """`transactions` maps ids to read timestamps. `resume_points` and `partitions` are by token."""
 
     name: str
     multiplexed: bool
     transactions: dict[bytes, int] = field(default_factory=dict)
     resume_points: dict[bytes, Any] = field(default_factory=dict)
+    partitions: dict[bytes, Any] = field(default_factory=dict)
 
     def start_transaction(self) -> None:
         """A regular session has one transaction at a time, and a lone query counts as one."""
         if not self.multiplexed:
             self.transactions.clear()
             self.resume_points.clear()
+            self.partitions.clear()
 
     def begin(self, timestamp: int) -> bytes:
         self.start_transaction()

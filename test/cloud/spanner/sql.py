@@ -1,7 +1,7 @@
 """Compiles the SELECT statements that the stand-in understands, in either dialect.
 
     SELECT {* | alias.* | expression [[AS] name]}, ... [FROM {[schema.]table | (SELECT ...)} [[AS] alias]]
-    [WHERE condition] [ORDER BY expression [ASC | DESC], ...] [LIMIT count]
+    [WHERE condition] [ORDER BY expression [ASC | DESC], ...] [LIMIT count [OFFSET count]]
 
 Expressions: columns, literals, parameters, comparisons, AND, OR, NOT, IS [NOT] NULL, IN (...), CAST, ::, TIMESTAMP(),
 LOWER() and UPPER().
@@ -45,9 +45,11 @@ def compile_query(database: Database, sql: str, parameters: dict[str, Expression
 class _Ordering:
     expression: Expression
     descending: bool
+    nulls_are_greatest: bool
 
     def key(self, row: Row) -> tuple[object, ...]:
-        return sort_key(self.expression.evaluate(row), self.expression.type)
+        value = self.expression.evaluate(row)
+        return value is None and self.nulls_are_greatest, *sort_key(value, self.expression.type)
 
 
 class _Select:
@@ -64,15 +66,20 @@ class _Select:
         source, outputs = self._source_and_outputs()
         where = expressions.condition(self._expression()) if tokens.accept("WHERE") else None
         order = self._list(self._ordering) if tokens.accept("ORDER", "BY") else []
-        limit = int(self._operand().towards(INT64).evaluate(())) if tokens.accept("LIMIT") else None
+        limit = self._count() if tokens.accept("LIMIT") else None
+        offset = self._count() if limit is not None and tokens.accept("OFFSET") else 0
 
         def rows(timestamp: int) -> list[Row]:
             found = [row for row in source.rows(timestamp) if not where or where.evaluate(row)]
             for ordering in reversed(order):
                 found.sort(key=ordering.key, reverse=ordering.descending)
-            return [[output.evaluate(row) for output in outputs] for row in found[:limit]]
+            return [[output.evaluate(row) for output in outputs] for row in found[offset:][:limit]]
 
-        return Relation([(output.name, output.type) for output in outputs], rows)
+        partitionable = source.partitionable and not order and limit is None
+        return Relation([(output.name, output.type) for output in outputs], rows, partitionable)
+
+    def _count(self) -> int:
+        return int(self._operand().towards(INT64).evaluate(()))
 
     def _source_and_outputs(self) -> tuple[Relation, list[Expression]]:
         """FROM is read first, because the select list refers to it."""
@@ -115,7 +122,8 @@ class _Select:
 
     def _ordering(self) -> _Ordering:
         expression = self._expression()
-        return _Ordering(expression, not self._tokens.accept("ASC") and self._tokens.accept("DESC"))
+        descending = not self._tokens.accept("ASC") and self._tokens.accept("DESC")
+        return _Ordering(expression, descending, self._database.postgresql)
 
     def _expression(self) -> Expression:
         return expressions.junction(True, self._list(self._conjunction, "OR"))
