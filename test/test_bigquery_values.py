@@ -120,6 +120,16 @@ def test_invalid_values_become_null_on_request(db, bigquery, define, method):
     assert db.last_run("j").nulled_values == len(REFUSED)
 
 
+def test_short_strings_that_are_all_escapes(db, bigquery, define):
+    """Room for a row's short strings is made before their lengths are known."""
+    names = [f"c{n}" for n in range(40)]
+    columns = ", ".join(f"repeat(chr(1), id) AS {name}" for name in names)
+    db.sql(f"CREATE TABLE t AS SELECT id, {columns} FROM generate_series(126, 100, -1) id")
+    db.run(define(db))
+    rows = sorted(bigquery.table("shop", "t").rows, key=lambda row: row["id"])
+    assert rows == [{"id": n} | dict.fromkeys(names, "\x01" * n) for n in range(100, 127)]
+
+
 def test_limits_of_an_existing_column(db, bigquery, define):
     fields = [{"name": "n", "type": "NUMERIC", "precision": "4", "scale": "1"}, {"name": "at", "type": "TIMESTAMP"}]
     table = bigquery.create_table("shop", "t", [*fields, {"name": "s", "type": "STRING", "maxLength": "2"}])

@@ -326,6 +326,17 @@ def test_a_rejected_value_leaves_nothing_behind(db):
     assert read(path).to_pylist() == [row(n) for n in range(1, 901)]
 
 
+def test_a_list_of_numbers_is_taken_back_whole(db):
+    query = """
+        SELECT n, ARRAY['2024-01-01', day, '2024-01-03'] AS days, array_fill(n::float8, ARRAY[n % 50]) AS reals
+        FROM generate_series(1, 9000) n, CAST(CASE n % 3 WHEN 0 THEN 'infinity' ELSE '2024-01-02' END AS date) day"""
+    path = write(db, query, columns={"days": {"invalid": "null"}})
+
+    days = [date(2024, 1, day) for day in (1, 2, 3)]
+    expected = [{"n": n, "days": days if n % 3 else None, "reals": [n] * (n % 50)} for n in range(1, 9001)]
+    assert read(path).to_pylist() == expected
+
+
 def test_the_widest_decimals_reach_bigquery(db, bigquery):
     bigquery.create_server(db, "bigquery")
     rng = random.Random(0)

@@ -5,6 +5,7 @@
 #include "postgres.h"
 
 #include <math.h>
+#include <openssl/evp.h>
 
 #include "common/base64.h"
 #include "utils/datetime.h"
@@ -34,6 +35,9 @@ struct JsonField
 	const ValuePlan *plan;
 	LogicalKind kind;
 	bool is_scalar; /* fits SCALAR_ROOM */
+	bool is_text;	/* a string whose bytes are the datum's */
+	bool omits_null;
+	int room; /* for print_item() */
 	int index;
 	const char *key; /* ,"name": */
 	int key_length;
@@ -45,7 +49,7 @@ struct JsonEncoder
 {
 	RowLimit limit;
 	JsonDocuments documents;
-	int row_room; /* for every key, and a scalar after each */
+	int row_room; /* for print_item() of every column */
 	int ncolumns;
 	JsonField *columns;
 };
@@ -97,7 +101,14 @@ create_fields(List *plans)
 			.nmembers = list_length(plan->members),
 			.members = create_fields(plan->members),
 			.is_scalar = (SCALAR_KINDS & 1 << plan->type->kind) != 0,
+			.is_text = plan->type->kind == LOGICAL_STRING && plan->shortcut == VALUE_BYTES,
+			.omits_null = !plan->type->has_default && value_check_null(plan) == NULL,
+			.room = key.len + SCALAR_ROOM,
 		};
+		if (fields[i].is_text)
+			fields[i].room += JSON_SHORT_STRING_ROOM;
+		else if (fields[i].kind == LOGICAL_DECIMAL)
+			fields[i].room += plan->type->precision;
 	}
 	return fields;
 }
@@ -114,7 +125,7 @@ json_encoder_create(const RowPlan *plan, int max_size, JsonDocuments documents)
 		.columns = create_fields(plan->columns),
 	};
 	for (int i = 0; i < encoder->ncolumns; i++)
-		encoder->row_room += encoder->columns[i].key_length + SCALAR_ROOM;
+		encoder->row_room += encoder->columns[i].room;
 	return encoder;
 }
 
@@ -195,7 +206,7 @@ print_calendar(char *at, const JsonField *field, const Value *value)
 {
 	*at++ = '"';
 	if (field->kind == LOGICAL_DATE)
-		at = print_date(at, value->days + UNIX_EPOCH_JDATE);
+		at = print_date(at, (uint32) (value->days + UNIX_EPOCH_JDATE));
 	else if (field->kind == LOGICAL_TIME)
 		at = print_time(at, value->micros);
 	else
@@ -226,25 +237,40 @@ print_scalar(char *at, const JsonField *field, const Value *value)
 	return at + 5 - value->boolean;
 }
 
-static void
-append_decimal(StringInfo out, const Decimal *decimal)
+static inline char *
+quote(char *start, char *end)
 {
-	char *at = buffer_room(out, decimal_room(decimal) + 2);
+	*start = *end = '"';
+	return end + 1;
+}
 
-	*at++ = '"';
-	at = decimal_print(at, decimal);
-	*at++ = '"';
-	buffer_advance(out, at);
+/* Prints the key and a sound value that is sure to fit the field's room.  NULL for any other. */
+static pg_attribute_always_inline char *
+print_item(char *at, const JsonField *field, Datum datum)
+{
+	Value value;
+
+	at = print_key(at, field);
+	if (field->is_scalar)
+		return likely(value_read(field->plan, datum, &value) == NULL)
+				   ? print_scalar(at, field, &value)
+				   : NULL;
+	if (field->is_text)
+		return datum_is_short(datum) ? json_print_short_string(at, datum_bytes(datum)) : NULL;
+	if (field->kind == LOGICAL_DECIMAL && likely(value_read(field->plan, datum, &value) == NULL))
+		return quote(at, decimal_print(at + 1, &value.decimal));
+	if (field->plan->shortcut == VALUE_UUID)
+		return quote(at, datum_print_uuid(at + 1, datum));
+	return NULL;
 }
 
 static void
 append_base64(StringInfo out, Span bytes)
 {
-	int length = pg_b64_enc_len(bytes.length);
-	char *at = buffer_room(out, length + 2);
+	char *at = buffer_room(out, pg_b64_enc_len(bytes.length) + 2);
 
 	*at++ = '"';
-	at += pg_b64_encode((const void *) bytes.data, bytes.length, at, length);
+	at += EVP_EncodeBlock((unsigned char *) at, (const unsigned char *) bytes.data, bytes.length);
 	*at++ = '"';
 	buffer_advance(out, at);
 }
@@ -278,14 +304,13 @@ append_null(const JsonField *field, StringInfo out)
 					   stpcpy(append_key(field, out), field->kind == LOGICAL_LIST ? "[]" : "null"));
 }
 
-/* Appends a comma, the field's key if it has one, and the value. */
+/* Appends a comma, the field's key if it has one, and a value that print_item() has left. */
 static const ValueFault *
-append_item(const JsonEncoder *encoder, const JsonField *field, Datum datum, bool isnull,
-			StringInfo out)
+append_other(const JsonEncoder *encoder, const JsonField *field, Datum datum, bool isnull,
+			 StringInfo out)
 {
 	Value value;
 	const ValueFault *fault;
-	char *at;
 
 	if (isnull)
 	{
@@ -299,21 +324,29 @@ append_item(const JsonEncoder *encoder, const JsonField *field, Datum datum, boo
 	if (unlikely(fault != NULL))
 		return fault;
 
-	at = append_key(field, out);
-	if (field->is_scalar)
-		buffer_advance(out, print_scalar(at, field, &value));
-	else if (field->kind == LOGICAL_DECIMAL)
-		append_decimal(out, &value.decimal);
-	else if (field->kind == LOGICAL_LIST || field->kind == LOGICAL_STRUCT)
+	append_key(field, out);
+	if (field->kind == LOGICAL_LIST || field->kind == LOGICAL_STRUCT)
 		return append_nested(encoder, field, &value.items, out);
-	else if (unlikely(value.bytes.length > encoder->limit.room))
+	if (unlikely(value.bytes.length > encoder->limit.room))
 		return row_limit_fault(&encoder->limit, value.bytes.length);
-	else if (field->kind == LOGICAL_BYTES)
+	if (field->kind == LOGICAL_BYTES)
 		append_base64(out, value.bytes);
 	else if (field->kind == LOGICAL_JSON && encoder->documents == JSON_DOCUMENTS_BARE)
 		append_bare_document(out, value.bytes);
 	else
 		json_append_string(out, value.bytes);
+	return NULL;
+}
+
+static pg_attribute_always_inline const ValueFault *
+append_item(const JsonEncoder *encoder, const JsonField *field, Datum datum, bool isnull,
+			StringInfo out)
+{
+	char *end = isnull ? NULL : print_item(buffer_room(out, field->room), field, datum);
+
+	if (end == NULL)
+		return append_other(encoder, field, datum, isnull, out);
+	buffer_advance(out, end);
 	return NULL;
 }
 
@@ -351,7 +384,7 @@ append_nested(const JsonEncoder *encoder, const JsonField *field, const DatumIte
 	return NULL;
 }
 
-static inline void
+static pg_noinline void
 append_column(const JsonEncoder *encoder, const Row *row, int column, StringInfo out)
 {
 	const JsonField *field = &encoder->columns[column];
@@ -376,7 +409,7 @@ write_column(const void *encoder, const Row *row, int column, bool dropped, Stri
 		append_column(encoder, row, column, out);
 }
 
-/* Sound scalars are printed straight into room that was made for the whole row. */
+/* Sound scalars and short strings go straight into room that was made for the whole row. */
 bool
 json_encode_row(const JsonEncoder *encoder, const Row *row, StringInfo out)
 {
@@ -390,12 +423,11 @@ json_encode_row(const JsonEncoder *encoder, const Row *row, StringInfo out)
 
 	for (int i = 0; i < count; i++, field++)
 	{
-		Value value;
+		char *end = isnull[i] ? (field->omits_null ? at : NULL) : print_item(at, field, values[i]);
 
-		if (field->is_scalar && !isnull[i] &&
-			likely(value_read(field->plan, values[i], &value) == NULL))
+		if (likely(end != NULL))
 		{
-			at = print_scalar(print_key(at, field), field, &value);
+			at = end;
 			continue;
 		}
 		buffer_advance(out, at);

@@ -24,10 +24,8 @@
 typedef enum Storage
 {
 	STORE_BOOLEAN,
-	STORE_INT32,
-	STORE_INT64, /* or a double */
+	STORE_WORD, /* an integer, a date, a time or a double */
 	STORE_FLOAT,
-	STORE_DATE,
 	STORE_SHORT_DECIMAL,
 	STORE_LONG_DECIMAL,
 	STORE_BYTES,
@@ -96,9 +94,9 @@ static Storage
 storage_of(const LogicalType *type)
 {
 	static const Storage by_type[] = {
-		[PARQUET_BOOLEAN] = STORE_BOOLEAN, [PARQUET_INT32] = STORE_INT32,
-		[PARQUET_INT64] = STORE_INT64,	   [PARQUET_FLOAT] = STORE_FLOAT,
-		[PARQUET_DOUBLE] = STORE_INT64,	   [PARQUET_BYTE_ARRAY] = STORE_BYTES,
+		[PARQUET_BOOLEAN] = STORE_BOOLEAN, [PARQUET_INT32] = STORE_WORD,
+		[PARQUET_INT64] = STORE_WORD,	   [PARQUET_FLOAT] = STORE_FLOAT,
+		[PARQUET_DOUBLE] = STORE_WORD,	   [PARQUET_BYTE_ARRAY] = STORE_BYTES,
 	};
 
 	switch (type->kind)
@@ -107,8 +105,6 @@ storage_of(const LogicalType *type)
 			return STORE_LIST;
 		case LOGICAL_STRUCT:
 			return STORE_STRUCT;
-		case LOGICAL_DATE:
-			return STORE_DATE;
 		case LOGICAL_DECIMAL:
 			return parquet_physical_type(type) == PARQUET_FIXED_BYTES ? STORE_LONG_DECIMAL
 																	  : STORE_SHORT_DECIMAL;
@@ -233,10 +229,8 @@ append_fixed(const Field *field, const Value *value)
 	char *at = parquet_buffer_extend(&leaf->values, leaf->pages, leaf->width);
 
 	/* The lower half comes first, so a 32-bit integer is stored as a 64-bit one. */
-	if (field->storage == STORE_INT64 || field->storage == STORE_INT32)
+	if (field->storage == STORE_WORD)
 		parquet_store64(at, value->integer);
-	else if (field->storage == STORE_DATE)
-		parquet_store32(at, value->days);
 	else if (field->storage == STORE_BOOLEAN)
 		*at = (char) value->boolean;
 	else if (field->storage == STORE_FLOAT)
@@ -272,6 +266,7 @@ append_value(ParquetWriter *writer, const Field *field, Datum datum, bool isnull
 {
 	ParquetColumn *leaf = field->leaves;
 	const ValueFault *fault;
+	char uuid[UUID_TEXT_LENGTH];
 	Value value;
 
 	if (isnull)
@@ -279,8 +274,9 @@ append_value(ParquetWriter *writer, const Field *field, Datum datum, bool isnull
 		append_absence(field, field->definition - 1, repetition);
 		return value_check_null(field->plan);
 	}
-	fault = value_read(field->plan, datum, &value);
-	if (unlikely(fault != NULL))
+	if (field->plan->shortcut == VALUE_UUID)
+		value.bytes = (Span){uuid, (int) (datum_print_uuid(uuid, datum) - uuid)};
+	else if (unlikely((fault = value_read(field->plan, datum, &value)) != NULL))
 		return fault;
 	if (field->storage > STORE_BYTES)
 		return append_items(writer, field, &value.items, repetition, start);
@@ -304,6 +300,41 @@ append_value(ParquetWriter *writer, const Field *field, Datum datum, bool isnull
 	return NULL;
 }
 
+/* A whole list of numbers at once.  Returns false, having added nothing, unless all are sound. */
+static bool
+append_words(ParquetWriter *writer, const Field *field, const DatumItems *items, int repetition)
+{
+	const Field *element = field->members;
+	ParquetColumn *leaf = field->leaves;
+	Size count = items->count;
+	Size width = leaf->width;
+	char *at;
+
+	if (element->storage != STORE_WORD || element->plan->shortcut == VALUE_BY_READER ||
+		writer->row_size + count * width > writer->max_size ||
+		memchr(items->isnull, true, count) != NULL)
+		return false;
+	at = parquet_buffer_extend(&leaf->values, leaf->pages, count * width);
+	for (Size i = 0; i < count; i++, at += width)
+	{
+		Value value;
+
+		if (unlikely(value_read(element->plan, items->values[i], &value) != NULL))
+		{
+			leaf->values.size -= count * width;
+			return false;
+		}
+		parquet_store64(at, value.integer);
+	}
+	writer->row_size += count * width;
+	memset(parquet_buffer_extend(&leaf->definitions, leaf->pages, count), element->definition,
+		   count);
+	at = memset(parquet_buffer_extend(&leaf->repetitions, leaf->pages, count), field->repetition,
+				count);
+	*at = (char) repetition;
+	return true;
+}
+
 static const ValueFault *
 append_items(ParquetWriter *writer, const Field *field, const DatumItems *items, int repetition,
 			 Size start)
@@ -313,6 +344,8 @@ append_items(ParquetWriter *writer, const Field *field, const DatumItems *items,
 
 	if (count == 0)
 		append_absence(field, field->definition, repetition);
+	else if (is_list && append_words(writer, field, items, repetition))
+		return NULL;
 	for (int i = 0; i < count; i++)
 	{
 		const Field *member = &field->members[is_list ? 0 : i];
@@ -390,7 +423,7 @@ shrink_row(ParquetWriter *writer, const Row *row, Field *last)
 	}
 }
 
-static inline void
+static pg_attribute_always_inline void
 append_fixed_column(ParquetWriter *writer, const Row *row, const Field *field, int column)
 {
 	ParquetColumn *leaf = field->leaves;
@@ -414,7 +447,7 @@ append_fixed_column(ParquetWriter *writer, const Row *row, const Field *field, i
 	leaf->nulls++;
 }
 
-static inline void
+static pg_attribute_always_inline void
 append_column(ParquetWriter *writer, const Row *row, Field *field, int column, Mark *marks)
 {
 	Size start = writer->row_size;
@@ -438,7 +471,7 @@ append_column(ParquetWriter *writer, const Row *row, Field *field, int column, M
 		MemoryContextReset(writer->scratch);
 }
 
-static pg_attribute_always_inline void
+static void
 append_row(ParquetWriter *writer, const Row *row)
 {
 	MemoryContext caller = MemoryContextSwitchTo(writer->scratch);

@@ -12,6 +12,7 @@
 #include "format/proto_wire.h"
 
 #define MAX_LENGTH_SIZE 5
+#define SHORTCUT_ROOM (PROTO_HEADER_ROOM + VARATT_SHORT_MAX)
 
 ProtoEncoder *
 proto_encoder_create(const RowPlan *plan, const ProtoDialect *dialect, int number, int max_size)
@@ -24,7 +25,7 @@ proto_encoder_create(const RowPlan *plan, const ProtoDialect *dialect, int numbe
 		.row_room = PROTO_HEADER_ROOM,
 		.length_size = 1,
 	};
-	encoder->row_room += encoder->row.nmembers * (PROTO_HEADER_ROOM + VARATT_SHORT_MAX);
+	encoder->row_room += encoder->row.nmembers * SHORTCUT_ROOM;
 	for (int i = 0; i < encoder->row.nmembers; i++)
 	{
 		if (encoder->row.members[i].form == PROTO_FORM_DECIMAL)
@@ -136,7 +137,7 @@ put_scalar(char *at, const ProtoField *field, const Value *value)
 	if (field->form == PROTO_FORM_BOOL)
 		return put_fixed(at, value->boolean, 1);
 	if (field->form == PROTO_FORM_DAYS)
-		return put_number(at, (int64) value->days);
+		return put_number(at, value->days);
 	if (field->form == PROTO_FORM_FLOAT)
 		return put_float(at, (float) value->real);
 	return put_number(at, field->form == PROTO_FORM_PACKED_TIME ? pack_time(value->micros)
@@ -149,13 +150,6 @@ put_bytes(char *at, const ProtoField *field, Span bytes)
 	at = proto_put_varint(put_tag(at, field), bytes.length);
 	memcpy(at, bytes.data, bytes.length);
 	return at + bytes.length;
-}
-
-/* Whether the datum's own bytes fit the room that every field has. */
-static inline bool
-is_short(Datum datum)
-{
-	return VARATT_IS_SHORT(DatumGetPointer(datum)) && !VARATT_IS_EXTERNAL(DatumGetPointer(datum));
 }
 
 /* Messages */
@@ -231,6 +225,23 @@ append_item(const ProtoEncoder *encoder, const ProtoField *field, Datum datum, b
 	return unlikely(fault != NULL) ? fault : append_value(encoder, field, &value, out);
 }
 
+/* Puts a sound value that has a shortcut, given SHORTCUT_ROOM.  Returns NULL for any other. */
+static pg_attribute_always_inline char *
+put_by_shortcut(char *at, const ProtoField *field, Datum datum)
+{
+	int64 whole;
+
+	if (field->shortcut == VALUE_WHOLE && likely(value_read_whole(field->plan, datum, &whole)))
+		return put_number(put_tag(at, field), whole);
+	if (field->shortcut == VALUE_DOUBLE)
+		return put_fixed(put_tag(at, field), datum, sizeof(double));
+	if (field->shortcut == VALUE_BYTES && datum_is_short(datum))
+		return put_bytes(at, field, datum_bytes(datum));
+	if (field->shortcut == VALUE_UUID)
+		return datum_print_uuid(put_fixed(put_tag(at, field), UUID_TEXT_LENGTH, 1), datum);
+	return NULL;
+}
+
 /* A list's elements, or a message's fields. */
 static const ValueFault *
 append_items(const ProtoEncoder *encoder, const ProtoField *field, const DatumItems *items,
@@ -244,10 +255,14 @@ append_items(const ProtoEncoder *encoder, const ProtoField *field, const DatumIt
 	{
 		const ProtoField *member = &field->members[is_list ? 0 : i];
 		int index = is_list ? i : member->plan->index;
-		const ValueFault *fault =
-			append_item(encoder, member, items->values[index], items->isnull[index], out);
+		Datum datum = items->values[index];
+		bool isnull = items->isnull[index];
+		char *end = isnull ? NULL : put_by_shortcut(buffer_room(out, SHORTCUT_ROOM), member, datum);
+		const ValueFault *fault;
 
-		if (unlikely(fault != NULL))
+		if (end != NULL)
+			buffer_advance(out, end);
+		else if (unlikely((fault = append_item(encoder, member, datum, isnull, out)) != NULL))
 			return fault;
 		if (unlikely(out->len - start > encoder->limit.room))
 			return row_limit_fault(&encoder->limit, out->len - start);
@@ -276,11 +291,11 @@ write_column(const void *context, const Row *row, int column, bool dropped, Stri
 }
 
 /*
- * Returns false, having written some of it, if the row has an invalid value or is too large.
- * Scalars and short strings go straight into room that was made for the whole row.
+ * Returns false, having written some of it, if the row is too large.  Scalars and short strings go
+ * straight into room that was made for the whole row.
  */
 static inline bool
-append_sound_columns(const ProtoEncoder *encoder, const Row *row, char *at, StringInfo out)
+append_columns(const ProtoEncoder *encoder, const Row *row, char *at, StringInfo out)
 {
 	const ProtoField *field = encoder->row.members;
 	const Datum *values = row->values;
@@ -291,34 +306,23 @@ append_sound_columns(const ProtoEncoder *encoder, const Row *row, char *at, Stri
 	for (int i = 0; i < count; i++, field++)
 	{
 		Value value;
-		int64 whole;
+		char *end;
 
-		if (unlikely(isnull[i]))
+		if (isnull[i])
 		{
 			if (unlikely(!field->takes_null))
-				return false;
+				row_reject_value(encoder->limit.schema, row, i, value_check_null(field->plan));
 		}
-		else if (field->shortcut == VALUE_WHOLE)
-		{
-			if (unlikely(!value_read_whole(field->plan, values[i], &whole)))
-				return false;
-			at = put_number(put_tag(at, field), whole);
-		}
-		else if (field->shortcut == VALUE_DOUBLE)
-			at = put_fixed(put_tag(at, field), values[i], sizeof(double));
-		else if (field->shortcut == VALUE_BYTES && is_short(values[i]))
-			at = put_bytes(at, field, datum_bytes(values[i]));
-		else if (field->shortcut == VALUE_UUID)
-			at = datum_print_uuid(put_fixed(put_tag(at, field), UUID_TEXT_LENGTH, 1), values[i]);
-		else if (unlikely(value_read(field->plan, values[i], &value) != NULL))
-			return false;
-		else if (field->form < PROTO_FORM_BYTES)
+		else if ((end = put_by_shortcut(at, field, values[i])) != NULL)
+			at = end;
+		else if (field->form < PROTO_FORM_BYTES &&
+				 likely(value_read(field->plan, values[i], &value) == NULL))
 			at = put_scalar(at, field, &value);
 		else
 		{
 			buffer_advance(out, at);
-			if (unlikely(append_value(encoder, field, &value, out) != NULL ||
-						 out->len - start > encoder->limit.room))
+			write_column(encoder, row, i, false, out);
+			if (unlikely(out->len - start > encoder->limit.room))
 				return false;
 			at = buffer_room(out, encoder->row_room);
 		}
@@ -331,15 +335,16 @@ bool
 proto_encode_row(ProtoEncoder *encoder, const Row *row, StringInfo out)
 {
 	int before = out->len;
+	int64 nulled_before = run_totals.nulled_values;
 	char *at = put_tag(buffer_room(out, encoder->row_room), &encoder->row) + encoder->length_size;
 	int start;
 
 	buffer_advance(out, at);
 	start = out->len;
-	if (unlikely(!append_sound_columns(encoder, row, at, out)))
+	if (unlikely(!append_columns(encoder, row, at, out)))
 	{
 		out->len = start;
-		row_limit_fit(&encoder->limit, write_column, encoder, row, run_totals.nulled_values, out);
+		row_limit_fit(&encoder->limit, write_column, encoder, row, nulled_before, out);
 	}
 	if (unlikely(row_is_rejected()))
 	{

@@ -5,6 +5,9 @@
 #include "postgres.h"
 
 #include <signal.h>
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
 
 #include "common/pg_prng.h"
 #include "miscadmin.h"
@@ -27,6 +30,7 @@
 
 #define STOP_POLL_MS 5
 #define QUEUE_BYTES 16384
+#define REUSED_MEMORY (2 * 1024 * 1024)
 
 char *
 worker_new_run_id(void)
@@ -158,12 +162,23 @@ worker_take_signals(void)
 	BackgroundWorkerUnblockSignals();
 }
 
+/* Otherwise the kernel takes back, and clears again, the memory for each large value or request. */
+static void
+keep_freed_memory(void)
+{
+#ifdef __GLIBC__
+	mallopt(M_MMAP_THRESHOLD, REUSED_MEMORY);
+	mallopt(M_TRIM_THRESHOLD, 2 * REUSED_MEMORY);
+#endif
+}
+
 dsm_segment *
 worker_attach(Datum segment_handle)
 {
 	dsm_segment *segment;
 
 	worker_take_signals();
+	keep_freed_memory();
 	MemoryContextSwitchTo(TopMemoryContext);
 	segment = dsm_attach(DatumGetUInt32(segment_handle));
 	if (segment == NULL)

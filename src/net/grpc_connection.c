@@ -6,8 +6,6 @@
  */
 #include "postgres.h"
 
-#include <netinet/in.h>
-#include <netinet/tcp.h>
 #include <nghttp2/nghttp2.h>
 #include <openssl/ssl.h>
 
@@ -233,15 +231,6 @@ has_bulk(GrpcConnection *connection)
 	return false;
 }
 
-/* Each TLS record is a write of its own.  Corked, they share packets. */
-static void
-cork(const GrpcConnection *connection, int corked)
-{
-#ifdef TCP_CORK
-	setsockopt(connection->watch.socket, IPPROTO_TCP, TCP_CORK, &corked, sizeof(corked));
-#endif
-}
-
 /* Refills the output only when it is empty: TLS must be offered the same bytes until they go. */
 static void
 write_frames(GrpcConnection *connection)
@@ -345,13 +334,10 @@ handle_connected(GrpcConnection *connection, int events)
 	}
 	else
 	{
-		bool is_bulk = has_bulk(connection);
-
-		if (is_bulk)
-			cork(connection, true);
+		if (has_bulk(connection))
+			transfer_cork(connection->watch.socket);
 		write_frames(connection);
-		if (is_bulk)
-			cork(connection, false);
+		transfer_uncork();
 		if (!nghttp2_session_want_read(connection->session))
 			lose(connection);
 	}

@@ -3,6 +3,8 @@
  */
 #include "postgres.h"
 
+#include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <signal.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -22,6 +24,7 @@
 
 static CURLM *multi;
 static Watch timer;
+static curl_socket_t corked = CURL_SOCKET_BAD;
 
 void
 transfer_describe_silence(NetFailure *failure, int64 duration)
@@ -100,12 +103,38 @@ drive(curl_socket_t socket, int action)
 }
 
 static void
+set_cork(int is_corked)
+{
+#ifdef TCP_CORK
+	setsockopt(corked, IPPROTO_TCP, TCP_CORK, &is_corked, sizeof(is_corked));
+#endif
+}
+
+void
+transfer_cork(curl_socket_t socket)
+{
+	corked = socket;
+	set_cork(true);
+}
+
+void
+transfer_uncork(void)
+{
+	if (corked != CURL_SOCKET_BAD)
+		set_cork(false);
+	corked = CURL_SOCKET_BAD;
+}
+
+static void
 handle_socket(void *arg, int events)
 {
 	const Watch *watch = arg;
 
+	if (events & WL_SOCKET_WRITEABLE)
+		transfer_cork(watch->socket);
 	drive(watch->socket, ((events & WL_SOCKET_READABLE) ? CURL_CSELECT_IN : 0) |
 							 ((events & WL_SOCKET_WRITEABLE) ? CURL_CSELECT_OUT : 0));
+	transfer_uncork();
 }
 
 static void
@@ -182,6 +211,8 @@ open_socket(void *unused, curlsocktype purpose, struct curl_sockaddr *address)
 static int
 close_socket(void *unused, curl_socket_t socket)
 {
+	if (socket == corked)
+		transfer_uncork();
 	ReleaseExternalFD();
 	return close(socket);
 }

@@ -43,6 +43,11 @@ extern void transfer_start(Transfer *transfer);
 /* Never raises an error or waits. Does nothing if the transfer is zeroed or closed. */
 extern void transfer_close(Transfer *transfer);
 
+/* Each TLS record is a write of its own.  Between these two calls, a socket's writes share packets.
+ */
+extern void transfer_cork(curl_socket_t socket);
+extern void transfer_uncork(void);
+
 /* Describes a peer that said nothing for so many milliseconds. */
 extern void transfer_describe_silence(NetFailure *failure, int64 duration);
 

@@ -31,6 +31,7 @@ struct HeapReader
 	TupleDesc description;
 	Attribute *attributes; /* up to the last that is wanted */
 	int nattributes;
+	int *present; /* room for their indexes */
 	int xmin_place;
 	Datum *values;
 	bool *isnull;
@@ -90,6 +91,7 @@ heap_reader_create(const ScanState *node)
 	*reader = (HeapReader){
 		.description = description,
 		.attributes = palloc(sizeof(Attribute) * description->natts),
+		.present = palloc(sizeof(int) * description->natts),
 		.xmin_place = count,
 		.values = palloc0(sizeof(Datum) * (count + 1)),
 		.isnull = palloc0(sizeof(bool) * (count + 1)),
@@ -106,41 +108,63 @@ heap_reader_create(const ScanState *node)
 	return reader;
 }
 
-/* As heap_deform_tuple().  `nulls` is NULL if the tuple has none. */
-static pg_attribute_always_inline void
-deform(const HeapReader *reader, const char *at, const bits8 *nulls, int count)
+/* Returns where the attribute ends. */
+static pg_attribute_always_inline const char *
+read_attribute(const Attribute *attribute, const char *at, Datum *values, bool *isnull)
 {
-	const Attribute *attribute = reader->attributes;
+	int place = attribute->place;
+	int length = attribute->length;
+	const char *aligned = at + (-(uintptr_t) at & attribute->align_mask);
+
+	isnull[place] = false;
+	if (length == sizeof(Datum) && attribute->by_value)
+	{
+		values[place] = *(const Datum *) aligned;
+		return aligned + sizeof(Datum);
+	}
+	if (length == -1)
+	{
+		at = VARATT_NOT_PAD_BYTE(at) ? at : aligned;
+		values[place] = PointerGetDatum(at);
+		return at + VARSIZE_ANY(at);
+	}
+	values[place] = fetch_att(aligned, attribute->by_value, length);
+	return att_addlength_pointer(aligned, length, aligned);
+}
+
+/* As heap_deform_tuple(), for a tuple without NULLs. */
+static inline void
+deform(const HeapReader *reader, const char *at, int count)
+{
+	const Attribute *attributes = reader->attributes;
 	Datum *values = reader->values;
 	bool *isnull = reader->isnull;
 
-	for (int i = 0; i < count; i++, attribute++)
-	{
-		int place = attribute->place;
-		int length = attribute->length;
-		const char *aligned = at + (-(uintptr_t) at & attribute->align_mask);
-		bool is_null = nulls != NULL && att_isnull(i, nulls);
+	for (int i = 0; i < count; i++)
+		at = read_attribute(&attributes[i], at, values, isnull);
+}
 
-		isnull[place] = is_null;
-		if (is_null)
-			values[place] = (Datum) 0;
-		else if (length == sizeof(Datum) && attribute->by_value)
-		{
-			values[place] = *(const Datum *) aligned;
-			at = aligned + sizeof(Datum);
-		}
-		else if (length == -1)
-		{
-			at = VARATT_NOT_PAD_BYTE(at) ? at : aligned;
-			values[place] = PointerGetDatum(at);
-			at += VARSIZE_ANY(at);
-		}
-		else
-		{
-			values[place] = fetch_att(aligned, attribute->by_value, length);
-			at = att_addlength_pointer(aligned, length, aligned);
-		}
+/* Lists the attributes that are present first, since a branch on each would be taken at random. */
+static inline void
+deform_with_nulls(const HeapReader *reader, const char *at, const bits8 *nulls, int count)
+{
+	const Attribute *attributes = reader->attributes;
+	Datum *values = reader->values;
+	bool *isnull = reader->isnull;
+	int *present = reader->present;
+	int npresent = 0;
+
+	for (int i = 0; i < count; i++)
+	{
+		int place = attributes[i].place;
+
+		values[place] = (Datum) 0;
+		isnull[place] = true;
+		present[npresent] = i;
+		npresent += !att_isnull(i, nulls);
 	}
+	for (int i = 0; i < npresent; i++)
+		at = read_attribute(&attributes[present[i]], at, values, isnull);
 }
 
 /*
@@ -167,9 +191,9 @@ read_tuple(const HeapReader *reader, HeapTuple tuple)
 	prefetch(tuple);
 	reader->values[reader->xmin_place] = TransactionIdGetDatum(HeapTupleHeaderGetRawXmin(header));
 	if (HeapTupleHasNulls(tuple))
-		deform(reader, data, header->t_bits, stored);
+		deform_with_nulls(reader, data, header->t_bits, stored);
 	else
-		deform(reader, data, NULL, stored);
+		deform(reader, data, stored);
 
 	/* Columns that were added after the tuple was written. */
 	for (int i = stored; i < reader->nattributes; i++)

@@ -236,6 +236,14 @@ datum_elements(const DatumType *type, ArrayType *array)
 	const DatumType *element = linitial(type->members);
 	DatumItems items;
 
+	/* Such elements are datums as they lie. */
+	if (element->by_value && element->length == sizeof(Datum) && !ARR_HASNULL(array))
+	{
+		items.values = (Datum *) ARR_DATA_PTR(array);
+		items.count = ArrayGetNItems(ARR_NDIM(array), ARR_DIMS(array));
+		items.isnull = palloc0(sizeof(bool) * items.count);
+		return items;
+	}
 	deconstruct_array(array, ARR_ELEMTYPE(array), element->length, element->by_value,
 					  element->align, &items.values, &items.isnull, &items.count);
 	return items;

@@ -81,6 +81,13 @@ datum_bytes(Datum datum)
 	return (Span){VARDATA_ANY(stored), (int) VARSIZE_ANY_EXHDR(stored)};
 }
 
+/* Whether datum_bytes() is under VARATT_SHORT_MAX long, and needs no copy. */
+static inline bool
+datum_is_short(Datum datum)
+{
+	return VARATT_IS_SHORT(DatumGetPointer(datum)) && !VARATT_IS_EXTERNAL(DatumGetPointer(datum));
+}
+
 /*
  * The value's text in the server's encoding, whoever runs the job: times are in UTC, and money is a
  * plain number.

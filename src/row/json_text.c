@@ -151,22 +151,29 @@ json_append_string(StringInfo out, Span text)
 	buffer_advance(out, end);
 }
 
+static pg_attribute_always_inline char *
+write_quoted(char *out, Span text)
+{
+	*out++ = '"';
+	out = write_escaped(out, text.data, text.length);
+	*out++ = '"';
+	return out;
+}
+
+char *
+json_print_short_string(char *out, Span text)
+{
+	return write_quoted(out, text);
+}
+
 /* A document's strings are mostly short, and need no loop over pieces. */
 static pg_attribute_always_inline void
 append_jsonb_string(StringInfo out, Span text)
 {
-	char *end;
-
 	if (unlikely(text.length >= 2 * BLOCK))
-	{
 		json_append_string(out, text);
-		return;
-	}
-	end = buffer_room(out, (LONGEST_ESCAPE + 1) * 2 * BLOCK);
-	*end++ = '"';
-	end = write_escaped(end, text.data, text.length);
-	*end++ = '"';
-	buffer_advance(out, end);
+	else
+		buffer_advance(out, write_quoted(buffer_room(out, (LONGEST_ESCAPE + 1) * 2 * BLOCK), text));
 }
 
 static const ValueFault *

@@ -25,6 +25,10 @@ json_append_literal(StringInfo out, const char *text)
 /* Quotes and escapes text in any encoding that a server can have. */
 extern void json_append_string(StringInfo out, Span text);
 
+/* The same for text of under VARATT_SHORT_MAX bytes, given this much room.  Returns the end. */
+#define JSON_SHORT_STRING_ROOM 1024
+extern char *json_print_short_string(char *out, Span text);
+
 /* What jsonb_out() gives, much faster. */
 extern Span json_text_of_jsonb(Datum jsonb);
 

@@ -302,7 +302,7 @@ read_list(const ValuePlan *plan, Datum datum, Value *value)
 	if (ARR_NDIM(array) > 1)
 		return FAULT(plan, ARRAY_SUBSCRIPT_ERROR, JSON,
 					 "The array has %d dimensions, and %s allows one.", ARR_NDIM(array), service);
-	if (!plan->system->has_list_nulls && array_contains_nulls(array))
+	if (!plan->system->has_list_nulls && ARR_HASNULL(array) && array_contains_nulls(array))
 		return FAULT(plan, NULL_VALUE_NOT_ALLOWED, JSON, "%s cannot store NULL in an array.",
 					 service);
 	value->items = datum_elements(plan->source, array);
@@ -316,8 +316,8 @@ read_struct(const ValuePlan *plan, Datum datum, Value *value)
 	return NULL;
 }
 
-const ValueFault *
-value_check_null(const ValuePlan *plan)
+static const ValueFault *
+null_fault(const ValuePlan *plan)
 {
 	static const ValueFault required = {ERRCODE_NOT_NULL_VIOLATION,
 										"The value is NULL, and the target requires one.",
@@ -325,7 +325,7 @@ value_check_null(const ValuePlan *plan)
 	ValueFault *fault;
 
 	if (plan->type->kind != LOGICAL_LIST || plan->system->has_list_nulls)
-		return plan->type->required ? &required : NULL;
+		return &required;
 	fault = palloc(sizeof(ValueFault));
 	*fault = (ValueFault){
 		ERRCODE_NULL_VALUE_NOT_ALLOWED,
@@ -470,14 +470,13 @@ value_plan(const DatumType *source, const LogicalType *type, const TypeSystem *s
 	plan = palloc(sizeof(ValuePlan));
 	*plan = (ValuePlan){
 		.read = read,
-		.as_stored =
-			(read == read_integer || read == read_float) && source->length == sizeof(int64),
 		.source = source,
 		.type = type,
 		.system = system,
 		.earliest = start_of_year(system->min_year),
 		.latest = start_of_year(system->max_year + 1) - 1,
 	};
+	plan->null_fault = null_fault(plan);
 	choose_shortcut(plan);
 	return plan;
 }

@@ -18,7 +18,7 @@ typedef union Value
 	int64 integer;
 	double real;
 	Decimal decimal;  /* its scale is at most the type's */
-	int32 days;		  /* DATE: since 1970 */
+	int64 days;		  /* DATE: since 1970 */
 	int64 micros;	  /* TIME: since midnight.  DATETIME and TIMESTAMP: since 1970 */
 	Span bytes;		  /* BYTES; and in UTF-8 STRING, JSON, GEOGRAPHY and INTERVAL (Y-M D H:M:S.F) */
 	DatumItems items; /* LIST; STRUCT, by each member's `index` */
@@ -42,7 +42,7 @@ struct ValuePlan
 {
 	ValueReader read;
 	ValueShortcut shortcut;
-	bool as_stored; /* the datum's 64 bits are the value, so `read` can be skipped */
+	const ValueFault *null_fault; /* for value_check_null() */
 	const DatumType *source;
 	const LogicalType *type;
 	const TypeSystem *system;
@@ -67,16 +67,6 @@ struct ValuePlan
 extern ValuePlan *value_plan(const DatumType *source, const LogicalType *type,
 							 const TypeSystem *system, bool spelled);
 
-/* Returns NULL, or why the value cannot arrive. */
-static inline const ValueFault *
-value_read(const ValuePlan *plan, Datum datum, Value *value)
-{
-	if (!plan->as_stored)
-		return plan->read(plan, datum, value);
-	value->integer = DatumGetInt64(datum);
-	return NULL;
-}
-
 /* Returns false if value_read() would give a fault. */
 static inline bool
 value_read_whole(const ValuePlan *plan, Datum datum, int64 *whole)
@@ -87,7 +77,29 @@ value_read_whole(const ValuePlan *plan, Datum datum, int64 *whole)
 	return stored - plan->least <= plan->range;
 }
 
+/* Returns NULL, or why the value cannot arrive. */
+static pg_attribute_always_inline const ValueFault *
+value_read(const ValuePlan *plan, Datum datum, Value *value)
+{
+	if (plan->shortcut == VALUE_WHOLE && likely(value_read_whole(plan, datum, &value->integer)))
+		return NULL;
+	if (plan->shortcut == VALUE_DOUBLE)
+		value->integer = DatumGetInt64(datum);
+	else if (plan->shortcut == VALUE_BYTES)
+		value->bytes = datum_bytes(datum);
+	else
+		return plan->read(plan, datum, value);
+	return NULL;
+}
+
 /* Returns NULL, or why the field cannot be NULL. */
-extern const ValueFault *value_check_null(const ValuePlan *plan);
+static inline const ValueFault *
+value_check_null(const ValuePlan *plan)
+{
+	bool is_list = plan->type->kind == LOGICAL_LIST;
+
+	return plan->type->required || (is_list && !plan->system->has_list_nulls) ? plan->null_fault
+																			  : NULL;
+}
 
 #endif
