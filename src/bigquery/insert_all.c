@@ -326,6 +326,21 @@ insert_all_prepare(Sink *sink)
 	return NULL;
 }
 
+static void
+insert_all_split(Sink *sink, StringInfo note)
+{
+	BigQueryTable *table = ((InsertAll *) sink)->table;
+
+	bigquery_table_ensure(table);
+	bigquery_table_split(table, note);
+}
+
+static void
+insert_all_end_part(Sink *sink, StringInfo report)
+{
+	insert_all_flush(sink);
+}
+
 static const ValuePlan *
 plan_insert_id(const RowPlan *plan, const char *name)
 {
@@ -391,6 +406,8 @@ static const SinkOps insert_all_ops = {
 	.flush = insert_all_flush,
 	.send_off = insert_all_send_off,
 	.prepare = insert_all_prepare,
+	.split = insert_all_split,
+	.end_part = insert_all_end_part,
 	.check_access = insert_all_check_access,
 	.explain = insert_all_explain,
 	.inspect = inspect,

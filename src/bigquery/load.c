@@ -3,6 +3,7 @@
  *		The "load" method: rows become files, which are uploaded while the source is read.
  *
  * An unfinished upload leaves nothing behind, so the last one is finished only in commit().
+ * Workers only encode, and the leader uploads for all: a run takes as many jobs as it would alone.
  */
 #include "postgres.h"
 
@@ -103,7 +104,10 @@ take_bytes(void *argument, const void *data, size_t size)
 static void
 flush_lines(LoadSink *self)
 {
-	take_bytes(self, self->lines.data, self->lines.len);
+	if (self->sink.part != NULL)
+		outbox_send(self->sink.part->outbox, &self->lines);
+	else
+		take_bytes(self, self->lines.data, self->lines.len);
 	resetStringInfo(&self->lines);
 }
 
@@ -117,6 +121,17 @@ end_file(LoadSink *self)
 		parquet_finish_file(self->parquet);
 	if (self->upload == NULL)
 		start_upload(self, true);
+}
+
+static inline void
+end_file_if_full(LoadSink *self)
+{
+	if (likely(self->file_bytes < self->max_file_bytes) || self->storage == NULL)
+		return;
+	end_file(self);
+	storage_finish_upload(self->upload);
+	self->upload = NULL;
+	self->file_bytes = 0;
 }
 
 static bool
@@ -137,14 +152,7 @@ load_write(Sink *sink, const Row *row)
 
 	if (self->table->merge != NULL && (row = merge_stage_row(self->table->merge, row)) == NULL)
 		return;
-	if (unlikely(self->file_bytes >= self->max_file_bytes) && self->storage != NULL)
-	{
-		end_file(self);
-		storage_finish_upload(self->upload);
-		self->upload = NULL;
-		self->file_bytes = 0;
-	}
-
+	end_file_if_full(self);
 	if (!(self->json != NULL ? write_line(self, row) : parquet_write_row(self->parquet, row)))
 		return;
 	if (self->load->partitions != NULL)
@@ -152,6 +160,57 @@ load_write(Sink *sink, const Row *row)
 	self->load->rows++;
 	if (self->upload != NULL)
 		upload_turn(self->upload);
+}
+
+static void
+load_split(Sink *sink, StringInfo note)
+{
+	bigquery_table_split(((LoadSink *) sink)->table, note);
+}
+
+static void
+load_take(Sink *sink, Parcel *parcel)
+{
+	LoadSink *self = (LoadSink *) sink;
+
+	end_file_if_full(self);
+	if (self->json != NULL)
+		take_bytes(self, parcel->head->data, parcel->head->len);
+	else
+		parquet_take_group(self->parquet, parcel);
+	if (self->upload != NULL)
+		upload_turn(self->upload);
+}
+
+static void
+load_drain(Sink *sink)
+{
+	LoadSink *self = (LoadSink *) sink;
+
+	if (self->json == NULL)
+		parquet_end_group(self->parquet);
+	else if (self->lines.len > 0)
+		flush_lines(self);
+}
+
+static void
+load_end_part(Sink *sink, StringInfo report)
+{
+	const LoadSink *self = (LoadSink *) sink;
+
+	pack_int(report, self->load->rows);
+	partitions_end_part(self->load->partitions, report);
+	merge_end_part(self->table->merge, report);
+}
+
+static void
+load_join(Sink *sink, StringInfo report)
+{
+	const LoadSink *self = (LoadSink *) sink;
+
+	self->load->rows += unpack_int(report);
+	partitions_join(self->load->partitions, report);
+	merge_join(self->table->merge, report);
 }
 
 static char *
@@ -200,7 +259,7 @@ open_encoder(LoadSink *self)
 		initStringInfo(&self->lines);
 		return;
 	}
-	self->parquet = parquet_writer_create(plan, PARQUET_ZSTD, take_bytes, self);
+	self->parquet = self->sink.part != NULL ? parquet_relay(plan, PARQUET_ZSTD, self->sink.part->outbox) : parquet_writer_create(plan, PARQUET_ZSTD, take_bytes, self);
 	parquet_limit_row_size(self->parquet, MAX_PARQUET_ROW_BYTES);
 }
 
@@ -277,6 +336,11 @@ static const SinkOps load_ops = {
 	.write = load_write,
 	.prepare = load_sink_prepare,
 	.commit = load_sink_commit,
+	.split = load_split,
+	.take = load_take,
+	.drain = load_drain,
+	.end_part = load_end_part,
+	.join = load_join,
 	.check_access = load_check_access,
 	.explain = load_explain,
 	.quota = &load_quota,

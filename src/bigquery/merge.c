@@ -3,7 +3,8 @@
  *		MODE_UPSERT: a run's rows are staged as a change log, and a MERGE applies its latest ones.
  *
  * Rows arrive in the order of their changes, and no staging table outlives its run.  So __seq just
- * counts them, and __pos stays NULL.
+ * counts them, and __pos stays NULL.  Workers each count on from where the leader was, since the
+ * rows of one snapshot have no order among themselves.
  */
 #include "postgres.h"
 
@@ -80,6 +81,7 @@ merge_begin(BigQueryTable *table)
 	log = table->plan->schema;
 
 	merge->table = table;
+	merge->rows = table->sink->part != NULL ? unpack_int(table->sink->part->note) : 0;
 	merge->truncated_rows = -1;
 	for (int op = 0; op < ROW_TRUNCATE; op++)
 		merge->op_names[op] = CStringGetTextDatum(row_op_names[op]);
@@ -111,6 +113,27 @@ merge_stage_row(Merge *merge, const Row *row)
 	for (int i = 0; i < log->nkeys; i++)
 		merge->has_null[i] |= staged->isnull[log->keys[i]];
 	return staged;
+}
+
+void
+merge_split(const Merge *merge, StringInfo note)
+{
+	if (merge != NULL)
+		pack_int(note, merge->rows);
+}
+
+void
+merge_end_part(const Merge *merge, StringInfo report)
+{
+	for (int i = 0; merge != NULL && i < merge->table->plan->schema->nkeys; i++)
+		pack_int(report, merge->has_null[i]);
+}
+
+void
+merge_join(Merge *merge, StringInfo report)
+{
+	for (int i = 0; merge != NULL && i < merge->table->plan->schema->nkeys; i++)
+		merge->has_null[i] |= unpack_int(report) != 0;
 }
 
 bool

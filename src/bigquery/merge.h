@@ -15,6 +15,11 @@ extern Merge *merge_begin(BigQueryTable *table);
 /* The row as it is staged, until the next call; or NULL for a truncate, which is only noted. */
 extern const Row *merge_stage_row(Merge *merge, const Row *row);
 
+/* For SinkOps.  `merge` may be NULL. */
+extern void merge_split(const Merge *merge, StringInfo note);
+extern void merge_end_part(const Merge *merge, StringInfo report);
+extern void merge_join(Merge *merge, StringInfo report);
+
 /* Whether the table's old rows must go first. */
 extern bool merge_truncates(const Merge *merge);
 

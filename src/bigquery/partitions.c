@@ -236,6 +236,24 @@ partitions_note_null(Partitions *self)
 	note_slot(self, SLOT_NULL);
 }
 
+void
+partitions_end_part(const Partitions *self, StringInfo report)
+{
+	for (int slot = 0; self != NULL && slot < self->nslots; slot++)
+	{
+		if (was_seen(self, slot))
+			pack_int(report, slot);
+	}
+	pack_int(report, -1);
+}
+
+void
+partitions_join(Partitions *self, StringInfo report)
+{
+	for (int64 slot = unpack_int(report); slot >= 0; slot = unpack_int(report))
+		note_slot(self, (int) slot);
+}
+
 /* The literal at which a slot begins; for `nslots`, that at which the last one ends. */
 static char *
 slot_start(const Partitions *self, int slot)

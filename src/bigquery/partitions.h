@@ -23,6 +23,10 @@ extern void partitions_note(Partitions *self, const Row *row);
 extern void partitions_note_day(Partitions *self, int days);
 extern void partitions_note_null(Partitions *self);
 
+/* For SinkOps.  `self` may be NULL. */
+extern void partitions_end_part(const Partitions *self, StringInfo report);
+extern void partitions_join(Partitions *self, StringInfo report);
+
 /*
  * GoogleSQL conditions, in UTF-8, that cut the rows into groups within the limit; or NIL if they
  * are within it as a whole.  Any row meets exactly one, and no partition is in two groups.  They

@@ -56,7 +56,7 @@ may_own_rows(const Sink *sink)
 void
 bigquery_swap_check_target(BigQueryTable *table, const Sink *sink)
 {
-	if (!may_own_rows(sink))
+	if (!may_own_rows(sink) || sink->part != NULL)
 		return;
 	if (table->is_new)
 		json_object_set(table->resource, "labels", creator_labels(table, sink));

@@ -134,13 +134,13 @@ fields_of(const BigQueryTable *table)
 	return json_object_get(json_object_get(table->resource, "schema"), "fields");
 }
 
-/* Reads the table's resource.  Returns its columns, or NULL if there is no such table. */
+/* Returns the resource's columns, or NULL if there is no such table. */
 static LogicalType *
-fetch_columns(BigQueryTable *table)
+adopt_resource(BigQueryTable *table, json_t *resource)
 {
 	const char *kind;
 
-	table->resource = bigquery_table_fetch(table, table->id);
+	table->resource = resource;
 	table->creation_time = net_json_string(table->resource, "creationTime");
 	if (table->resource == NULL)
 		return NULL;
@@ -168,13 +168,31 @@ choose_name(BigQueryTable *table, const Sink *sink)
 	change_view_check_deletes(table->marks_deletes, sink);
 }
 
+void
+bigquery_table_split(const BigQueryTable *table, StringInfo note)
+{
+	pack_text(note, table->found != NULL ? net_json_dump(table->found) : NULL);
+	pack_int(note, table->altered_at);
+	merge_split(table->merge, note);
+}
+
+static json_t *
+unpack_table(BigQueryTable *table, StringInfo note)
+{
+	const char *found = unpack_text(note);
+
+	table->altered_at = unpack_int(note);
+	return found != NULL ? net_json_parse(found, strlen(found)) : NULL;
+}
+
 LogicalType *
 bigquery_table_look_up(BigQueryTable *table, const Sink *sink)
 {
 	table->sink = sink;
 	choose_name(table, sink);
 	bigquery_table_connect(table);
-	return fetch_columns(table);
+	return adopt_resource(table, sink->part != NULL ? unpack_table(table, sink->part->note)
+ : bigquery_table_fetch(table, table->id));
 }
 
 static void
@@ -196,8 +214,9 @@ bigquery_table_open(BigQueryTable *table, Sink *sink, RowSchema *schema)
 	const char *rows;
 
 	table->context = CurrentMemoryContext;
-	table->is_ensured = false;
+	table->is_ensured = sink->part != NULL;
 	existing = bigquery_table_look_up(table, sink);
+	table->found = existing != NULL ? net_json_own(json_deep_copy(table->resource)) : NULL;
 
 	rows = net_json_string(table->resource, "numRows");
 	table->has_rows = (rows != NULL && strcmp(rows, "0") != 0) ||
@@ -208,7 +227,7 @@ bigquery_table_open(BigQueryTable *table, Sink *sink, RowSchema *schema)
 		evolve_plan(sink, schema, existing, &bigquery_types, table->name, &table->alterations);
 	if (table->is_new)
 		plan_creation(table);
-	table->view = sink->mode == MODE_CHANGES ? bigquery_view_plan(table) : NULL;
+	table->view = sink->mode == MODE_CHANGES && sink->part == NULL ? bigquery_view_plan(table) : NULL;
 	table->merge = sink->mode == MODE_UPSERT ? merge_begin(table) : NULL;
 }
 
@@ -253,7 +272,7 @@ create_table(BigQueryTable *table)
 
 	ensure_dataset(table);
 	is_ours = bigquery_table_create(table, table->resource, table->name);
-	found = fetch_columns(table);
+	found = adopt_resource(table, bigquery_table_fetch(table, table->id));
 	if (found == NULL || (!is_ours && !json_equal(bigquery_fields_to_json(found), wanted)))
 		ereport(ERROR, errcode(ERRCODE_DUPLICATE_TABLE),
 				errmsg("BigQuery table \"%s\" was created with other columns during the run",

@@ -45,6 +45,8 @@ typedef struct BigQueryTable
 	bool has_rows;			   /* when it was opened, counting streamed ones */
 	const char *creation_time; /* tells it from another of its name; NULL while it is missing */
 
+	const json_t *found;	   /* the resource as it was opened, or NULL */
+
 	/* What bigquery_table_ensure() has to do, and when it last changed the columns. */
 	MemoryContext context;
 	bool is_ensured;
@@ -73,6 +75,12 @@ extern void bigquery_table_open(BigQueryTable *table, Sink *sink, RowSchema *sch
  * first rows then leaves no table whose types stand in the way of the remedy.
  */
 extern void bigquery_table_ensure(BigQueryTable *table);
+
+/*
+ * For SinkOps.split().  A part that opens the table plans for it as the leader found it, without a
+ * network, and never ensures it: do that first if parts send rows by themselves.
+ */
+extern void bigquery_table_split(const BigQueryTable *table, StringInfo note);
 
 /* Whether this run changed the columns so lately that streaming may not know of it yet. */
 extern bool bigquery_table_is_settling(const BigQueryTable *table);

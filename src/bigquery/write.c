@@ -2,6 +2,8 @@
  * write.c
  *		The "write" method: a run's rows go into one pending stream, which is then committed.
  *
+ * Each worker has a stream of its own, and one request commits them all or none.
+ *
  * In MODE_REPLACE the stream is a staging table's, and the swap is what the intent names.  That
  * holds for a new table too: streamed rows could outlive its next overwrite, and would reach only
  * the partitions of recent years.  In MODE_UPSERT the swap is a merge.
@@ -33,10 +35,12 @@ typedef struct WriteSink
 	WriteStream *stream;
 	Appender *appender;
 	int64 rows;
+	List *joined; /* the names of workers' streams */
 	bool is_prepared;
 
 	/* In MODE_REPLACE and MODE_UPSERT. */
 	const char *staging;
+	bool is_staged;
 	Partitions *partitions; /* or NULL */
 	BigQueryJob swap;
 	json_t *swap_configuration;
@@ -52,21 +56,28 @@ staging_prefix(const Sink *sink)
 static void
 create_staging_table(WriteSink *self)
 {
+	if (self->is_staged)
+		return;
+	self->is_staged = true;
 	bigquery_table_ensure(self->table);
 	landing_clean_up(bigquery_staging_sweep, self->table, staging_prefix(&self->sink));
 	bigquery_staging_create(self->table, self->staging);
 }
 
 static void
-create_stream(void *argument)
+ensure_stream_table(WriteSink *self)
 {
-	WriteSink *self = argument;
-
 	if (self->staging != NULL)
 		create_staging_table(self);
 	else
 		bigquery_table_ensure(self->table);
-	write_stream_create(self->stream);
+}
+
+static void
+create_stream(void *self)
+{
+	ensure_stream_table(self);
+	write_stream_create(((WriteSink *) self)->stream);
 }
 
 static void
@@ -83,7 +94,8 @@ write_open(Sink *sink, RowSchema *schema)
 	bigquery_swap_check_target(table, sink);
 	if (sink->mode == MODE_REPLACE || sink->mode == MODE_UPSERT)
 	{
-		self->staging = psprintf("%s%s", staging_prefix(sink), bigquery_job_new_id());
+		self->is_staged = sink->part != NULL;
+		self->staging = sink->part != NULL ? unpack_text(sink->part->note) : psprintf("%s%s", staging_prefix(sink), bigquery_job_new_id());
 		self->partitions = partitions_create(table, self->max_partitions);
 	}
 	self->stream =
@@ -102,6 +114,55 @@ write_row(Sink *sink, const Row *row)
 		partitions_note(self->partitions, row);
 }
 
+static void
+finish_stream(WriteSink *self)
+{
+	int64 rows = appender_finish(self->appender);
+
+	if (rows > 0)
+		write_stream_finalize(self->stream, rows);
+	else
+		self->stream->name = NULL;
+	self->rows += rows;
+}
+
+static void
+write_split(Sink *sink, StringInfo note)
+{
+	WriteSink *self = (WriteSink *) sink;
+
+	ensure_stream_table(self);
+	bigquery_table_split(self->table, note);
+	pack_text(note, self->staging);
+}
+
+static void
+write_end_part(Sink *sink, StringInfo report)
+{
+	WriteSink *self = (WriteSink *) sink;
+
+	finish_stream(self);
+	pack_int(report, self->rows);
+	pack_text(report, self->stream->name);
+	partitions_end_part(self->partitions, report);
+	merge_end_part(self->table->merge, report);
+}
+
+static void
+write_join(Sink *sink, StringInfo report)
+{
+	WriteSink *self = (WriteSink *) sink;
+	char *name;
+
+	self->rows += unpack_int(report);
+	name = unpack_text(report);
+	if (name != NULL)
+		self->joined = lappend(self->joined, name);
+	run_pace_shared(STREAM_SECONDS);
+	partitions_join(self->partitions, report);
+	merge_join(self->table->merge, report);
+}
+
 static char *
 prepare_swap(WriteSink *self)
 {
@@ -110,7 +171,11 @@ prepare_swap(WriteSink *self)
 
 	bigquery_swap_remember_target(self->table, &self->sink);
 	if (self->rows == 0 && (self->table->is_new || !replaces))
+	{
+		if (self->is_staged)
+			bigquery_staging_drop(self->table, self->staging);
 		return NULL;
+	}
 	if (self->rows == 0)
 		create_staging_table(self);
 	self->swap = landing_new_swap(self->table);
@@ -124,10 +189,11 @@ write_prepare(Sink *sink)
 {
 	WriteSink *self = (WriteSink *) sink;
 	char *intent = NULL;
+	ListCell *cell;
 
-	self->rows = appender_finish(self->appender);
-	if (self->rows > 0)
-		write_stream_finalize(self->stream, self->rows);
+	finish_stream(self);
+	foreach(cell, self->joined)
+		write_stream_join(self->stream, lfirst(cell));
 	bigquery_table_ensure(self->table);
 
 	if (self->staging != NULL)
@@ -212,6 +278,9 @@ static const SinkOps write_ops = {
 	.write = write_row,
 	.prepare = write_prepare,
 	.commit = write_sink_commit,
+	.split = write_split,
+	.end_part = write_end_part,
+	.join = write_join,
 	.check_access = write_check_access,
 	.explain = write_explain,
 	.inspect = inspect,

@@ -37,11 +37,23 @@ contents_mark(const json_t *resource)
 	return psprintf("%s@%s", rows, modified != NULL ? modified : "");
 }
 
+/* A line for each. */
+static char *
+stream_names(const WriteStream *stream)
+{
+	char *names = stream->name;
+	ListCell *cell;
+
+	foreach(cell, stream->others)
+		names = psprintf("%s\n%s", names, (char *) lfirst(cell));
+	return names;
+}
+
 char *
 write_commit_intent(const WriteStream *stream, int64 rows)
 {
 	const BigQueryTable *table = stream->table;
-	char *intent = state_put(NULL, INTENT_STREAM, text_from_utf8(stream->name));
+	char *intent = state_put(NULL, INTENT_STREAM, text_from_utf8(stream_names(stream)));
 
 	intent = state_put(intent, INTENT_TABLE, stream->table_id);
 	intent = state_put(intent, INTENT_ROWS, psprintf(INT64_FORMAT, rows));
@@ -143,7 +155,8 @@ write_commit(WriteStream *stream, BigQueryTable *table, const Sink *sink, const 
 	{
 		bigquery_table_connect(table);
 		stream = write_stream_define(table, state_get(intent, INTENT_TABLE), sink->target);
-		stream->name = pstrdup(text_to_utf8(state_get(intent, INTENT_STREAM)));
+		for (char *names = pstrdup(text_to_utf8(state_get(intent, INTENT_STREAM))); names != NULL;)
+			write_stream_join(stream, strsep(&names, "\n"));
 	}
 	refusal.stream = stream;
 	return settle(&refusal, was_tried, intent) ? NULL : attempt_call(raise_refusal, &refusal);

@@ -218,6 +218,15 @@ write_stream_finalize(const WriteStream *stream, int64 rows)
 	bigquery_swap_check_count(stream->table, rows, reply->row_count);
 }
 
+void
+write_stream_join(WriteStream *stream, char *name)
+{
+	if (stream->name == NULL)
+		stream->name = name;
+	else
+		stream->others = lappend(stream->others, name);
+}
+
 bool
 write_stream_is_committed(const WriteStream *stream, GrpcStatus *status)
 {
@@ -254,12 +263,14 @@ bool
 write_stream_commit(const WriteStream *stream, GrpcStatus *status)
 {
 	WriteApi__CommitRequest request = WRITE_API__COMMIT_REQUEST__INIT;
-	char *name = stream->name;
 	Retry retry = {0};
+	ListCell *cell;
 
 	request.parent = stream->parent;
-	request.n_write_streams = 1;
-	request.write_streams = &name;
+	request.write_streams = palloc(sizeof(char *) * (1 + list_length(stream->others)));
+	request.write_streams[request.n_write_streams++] = stream->name;
+	foreach(cell, stream->others)
+		request.write_streams[request.n_write_streams++] = lfirst(cell);
 	do
 	{
 		const WriteApi__CommitResponse *reply =

@@ -16,6 +16,7 @@ typedef struct WriteStream
 	GrpcChannel *channel;
 	char *parent; /* the table's path, in UTF-8 */
 	char *name;	  /* in UTF-8; NULL until the stream is created */
+	List *others; /* the names of workers' streams, which commit in one step with this one */
 } WriteStream;
 
 /* For a connected table.  Uses no network. */
@@ -25,6 +26,9 @@ extern WriteStream *write_stream_define(const BigQueryTable *table, const char *
 /* These two raise an error if they fail.  The second checks that the stream holds `rows`. */
 extern void write_stream_create(WriteStream *stream);
 extern void write_stream_finalize(const WriteStream *stream, int64 rows);
+
+/* Adds a finalized stream of the same table, by its name in UTF-8. */
+extern void write_stream_join(WriteStream *stream, char *name);
 
 /*
  * Both return true if the stream is committed, and otherwise set *status.  That is GRPC_OK from the

@@ -26,6 +26,9 @@
 #include "row/run.h"
 #include "row/state.h"
 
+/* The numbers that each process has for its files. */
+#define PART_NUMBERS INT64CONST(1000000000)
+
 /* Files found, of those that a batch should have. */
 typedef struct Tally
 {
@@ -127,11 +130,26 @@ batch_begin(const char *directory, const char *owner, const char *key, bool repl
 }
 
 void
+batch_split(Batch *batch)
+{
+	create_staging(batch);
+}
+
+Batch *
+batch_begin_part(const char *directory, const char *owner, int part)
+{
+	Batch *batch = palloc(sizeof(Batch));
+
+	*batch = (Batch){directory, owner, .next_number = part * PART_NUMBERS, .file = -1};
+	return batch;
+}
+
+void
 batch_open_file(Batch *batch, const char *label)
 {
 	if (batch->files == 0)
 		create_staging(batch);
-	strlcpy(batch->file_path, staged_path(batch, psprintf(INT64_FORMAT ".%s", batch->files, label)),
+	strlcpy(batch->file_path, staged_path(batch, psprintf(INT64_FORMAT ".%s", batch->next_number++, label)),
 			sizeof(batch->file_path));
 	batch->file = disk_create_file(batch->file_path);
 	batch->file_bytes = 0;

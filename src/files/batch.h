@@ -16,6 +16,7 @@ typedef struct Batch
 	bool replaces;	 /* the owner's other files */
 	int64 files;
 	int64 bytes;
+	int64 next_number;
 
 	/* The file that is being written. */
 	int file;
@@ -32,6 +33,10 @@ typedef struct Batch
  * prepared, if that transaction fails.
  */
 extern Batch *batch_begin(const char *directory, const char *owner, const char *key, bool replaces);
+
+/* For a read that workers share.  A part has files of its own, which join the leader's batch. */
+extern void batch_split(Batch *batch);
+extern Batch *batch_begin_part(const char *directory, const char *owner, int part);
 
 /* `label` is the folder's, or "" for the top. */
 extern void batch_open_file(Batch *batch, const char *label);

@@ -65,7 +65,7 @@ typedef struct FilesSink
 	const RowPlan *plan;
 	MemoryContext writing; /* holds the writer; NULL once all files are closed */
 	ParquetWriter *writer;
-	Batch *batch;
+	Batch *batch; /* NULL if the writer relays */
 	bool is_published;
 
 	/* With "partition_by".  Rows go straight to files while their days ascend; the others wait. */
@@ -160,6 +160,26 @@ create_writer(const FilesSink *self, const RowPlan *plan)
 	return writer;
 }
 
+/* With folders, one file is open in each process.  Without, a part's rows go to the leader's. */
+static void
+begin_writing(FilesSink *self, const char *key)
+{
+	const Sink *sink = &self->base;
+	bool replaces = sink->mode == MODE_REPLACE;
+
+	if (self->file_mb == 0)
+		self->file_mb = replaces && key == NULL ? MAX_FILE_MB : DEFAULT_FILE_MB;
+	if (sink->part == NULL)
+		self->batch = batch_begin(sink->target, self->owner, key, replaces);
+	else if (key != NULL)
+		self->batch = batch_begin_part(sink->target, self->owner, sink->part->number);
+	self->writing =
+		AllocSetContextCreate(CurrentMemoryContext, "rivet Parquet", ALLOCSET_DEFAULT_SIZES);
+	self->writer = self->batch != NULL
+					   ? create_writer(self, key != NULL ? self->partition->file_plan : self->plan)
+					   : parquet_relay(self->plan, self->compression, sink->part->outbox);
+}
+
 static void
 files_sink_open(Sink *sink, RowSchema *schema)
 {
@@ -169,7 +189,10 @@ files_sink_open(Sink *sink, RowSchema *schema)
 	const char *key = NULL;
 
 	run_pace(ROUND_SECONDS);
-	open_directory(self);
+	if (sink->part == NULL)
+		open_directory(self);
+	else
+		self->owner = owner_token(sink);
 	files_stay = !replaces && self->found.own_files > 0;
 	self->plan = evolve_plan_files(sink, schema, &files_types, files_stay || sink->resuming);
 	if (self->partition_by != NULL)
@@ -181,15 +204,8 @@ files_sink_open(Sink *sink, RowSchema *schema)
 	}
 	if (files_stay)
 		check_layout(self, key);
-	if (sink->is_dry)
-		return;
-
-	if (self->file_mb == 0)
-		self->file_mb = replaces && key == NULL ? MAX_FILE_MB : DEFAULT_FILE_MB;
-	self->batch = batch_begin(sink->target, self->owner, key, replaces);
-	self->writing =
-		AllocSetContextCreate(CurrentMemoryContext, "rivet Parquet", ALLOCSET_DEFAULT_SIZES);
-	self->writer = create_writer(self, key != NULL ? self->partition->file_plan : self->plan);
+	if (!sink->is_dry)
+		begin_writing(self, key);
 }
 
 static void
@@ -201,14 +217,26 @@ finish_file(FilesSink *self)
 	batch_close_file(self->batch);
 }
 
-static void
-write_row(FilesSink *self, const Row *row)
+static inline void
+have_file(FilesSink *self)
 {
 	if (unlikely(self->batch->file < 0))
 		batch_open_file(self->batch, self->partition != NULL ? partition_label(self->day) : "");
-	parquet_write_row(self->writer, row);
+}
+
+static inline void
+finish_file_if_full(FilesSink *self)
+{
 	if (unlikely(self->batch->file_bytes >= self->file_mb * MEGABYTE))
 		finish_file(self);
+}
+
+static void
+write_row(FilesSink *self, const Row *row)
+{
+	have_file(self);
+	parquet_write_row(self->writer, row);
+	finish_file_if_full(self);
 }
 
 static void
@@ -225,6 +253,12 @@ files_sink_write(Sink *sink, const Row *row)
 {
 	FilesSink *self = (FilesSink *) sink;
 	int64 day = self->partition != NULL ? partition_day(self->partition, row) : self->day;
+
+	if (self->batch == NULL)
+	{
+		parquet_write_row(self->writer, row);
+		return;
+	}
 
 	/* A dead letter must neither begin a file nor wait among the stragglers. */
 	if (sink->letters != NULL && (day != self->day || self->batch->file < 0) &&
@@ -253,6 +287,55 @@ write_stragglers(FilesSink *self)
 	MemoryContextSwitchTo(caller);
 	MemoryContextDelete(context);
 	grouper_end(self->stragglers);
+}
+
+static void
+files_sink_split(Sink *sink, StringInfo note)
+{
+	batch_split(((FilesSink *) sink)->batch);
+}
+
+static void
+files_sink_take(Sink *sink, Parcel *parcel)
+{
+	FilesSink *self = (FilesSink *) sink;
+
+	have_file(self);
+	parquet_take_group(self->writer, parcel);
+	finish_file_if_full(self);
+}
+
+static void
+files_sink_drain(Sink *sink)
+{
+	FilesSink *self = (FilesSink *) sink;
+
+	if (self->partition == NULL)
+	{
+		parquet_end_group(self->writer);
+		return;
+	}
+	write_stragglers(self);
+	finish_file(self);
+	self->stragglers = sink->part == NULL ? grouper_create(self->plan->schema) : NULL;
+}
+
+static void
+files_sink_end_part(Sink *sink, StringInfo report)
+{
+	const Batch *batch = ((FilesSink *) sink)->batch;
+
+	pack_int(report, batch != NULL ? batch->files : 0);
+	pack_int(report, batch != NULL ? batch->bytes : 0);
+}
+
+static void
+files_sink_join(Sink *sink, StringInfo report)
+{
+	Batch *batch = ((FilesSink *) sink)->batch;
+
+	batch->files += unpack_int(report);
+	batch->bytes += unpack_int(report);
 }
 
 /* Readers need a file to learn the columns from.  In no folder, it has them all. */
@@ -369,6 +452,11 @@ static const SinkOps files_sink_ops = {
 	.prepare = files_sink_prepare,
 	.commit = files_sink_commit,
 	.start_commit = files_sink_start_commit,
+	.split = files_sink_split,
+	.take = files_sink_take,
+	.drain = files_sink_drain,
+	.end_part = files_sink_end_part,
+	.join = files_sink_join,
 	.check_access = files_sink_check_access,
 	.explain = files_sink_explain,
 	.inspect = inspect,

@@ -185,6 +185,15 @@ parquet_writer_create(const RowPlan *plan, ParquetCompression compression, Parqu
 	return writer;
 }
 
+ParquetWriter *
+parquet_relay(const RowPlan *plan, ParquetCompression compression, Outbox *outbox)
+{
+	ParquetWriter *writer = parquet_writer_create(plan, compression, outbox_add, outbox);
+
+	writer->file.relay = outbox;
+	return writer;
+}
+
 void
 parquet_limit_row_size(ParquetWriter *writer, int max_size)
 {
@@ -530,6 +539,18 @@ parquet_try_row(ParquetWriter *writer, const Row *row)
 	take_back_row(writer);
 	run_totals.nulled_values = nulled_values;
 	return !row_is_rejected();
+}
+
+void
+parquet_take_group(ParquetWriter *writer, Parcel *parcel)
+{
+	parquet_file_take_group(&writer->file, parcel);
+}
+
+void
+parquet_end_group(ParquetWriter *writer)
+{
+	parquet_file_end_group(&writer->file);
 }
 
 void

@@ -5,6 +5,7 @@
 #ifndef RIVET_PARQUET_H
 #define RIVET_PARQUET_H
 
+#include "row/crew.h"
 #include "row/plan.h"
 
 typedef enum ParquetCompression
@@ -30,6 +31,17 @@ extern void parquet_limit_row_size(ParquetWriter *writer, int max_size);
 /* Both return false if the row is rejected.  The second writes nothing in any case. */
 extern bool parquet_write_row(ParquetWriter *writer, const Row *row);
 extern bool parquet_try_row(ParquetWriter *writer, const Row *row);
+
+/*
+ * For a read that workers share: a writer that sends each row group to the leader, whose writer has
+ * the same plan and adds it to its own file.  So the rows still make one file.
+ */
+extern ParquetWriter *parquet_relay(const RowPlan *plan, ParquetCompression compression,
+									Outbox *outbox);
+extern void parquet_take_group(ParquetWriter *writer, Parcel *parcel);
+
+/* Ends the row group, if it has rows. */
+extern void parquet_end_group(ParquetWriter *writer);
 
 /* Ends the file, which may have no rows. */
 extern void parquet_finish_file(ParquetWriter *writer);

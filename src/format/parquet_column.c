@@ -410,9 +410,9 @@ describe_chunk(const ParquetColumn *column, int64 start, int64 data_start, Thrif
 	thrift_i64(thrift, 5, chunk->nlevels);
 	thrift_i64(thrift, 6, chunk->uncompressed_size);
 	thrift_i64(thrift, 7, column->pages->offset - start);
-	thrift_i64(thrift, 9, data_start);
+	thrift_offset(thrift, 9, data_start);
 	if (has_dictionary)
-		thrift_i64(thrift, 11, start);
+		thrift_offset(thrift, 11, start);
 	thrift_begin(thrift, 12);
 	parquet_statistics_write(&chunk->statistics, column->type, column->kind != LOGICAL_BYTES,
 							 thrift);

@@ -24,6 +24,7 @@ parquet_file_init(ParquetFile *file, const RowPlan *plan, ParquetPages *pages)
 		.pages = pages,
 		.ncolumns = pages->ncolumns,
 		.columns = palloc(sizeof(ParquetColumn) * pages->ncolumns),
+		.group = {makeStringInfo(), makeStringInfo()},
 	};
 	initStringInfo(&file->groups);
 }
@@ -50,34 +51,80 @@ spill_groups(ParquetFile *file)
 	resetStringInfo(&file->groups);
 }
 
-/* Outputs the chunks, and notes the format's RowGroup. */
+/* `shift` takes the description's offsets to where the group's bytes are in this file. */
 static void
-end_group(ParquetFile *file)
+note_group(ParquetFile *file, const Thrift *description, int64 rows, int64 shift)
+{
+	if (file->groups.len > FOOTER_MEMORY)
+		spill_groups(file);
+	thrift_place(&file->groups, description, shift);
+	file->rows += rows;
+	file->ngroups++;
+}
+
+static void
+relay_group(const ParquetFile *file, int64 start)
+{
+	StringInfoData head;
+
+	initStringInfo(&head);
+	pack_int(&head, start);
+	pack_int(&head, file->group_rows);
+	pack_message(&head, file->group.out);
+	pack_message(&head, file->group.offsets);
+	outbox_send(file->relay, &head);
+	pfree(head.data);
+}
+
+void
+parquet_file_take_group(ParquetFile *file, Parcel *parcel)
+{
+	int64 start = unpack_int(parcel->head);
+	int64 rows = unpack_int(parcel->head);
+	Thrift description = {unpack_message(parcel->head)};
+	const void *data;
+	size_t size;
+
+	description.offsets = unpack_message(parcel->head);
+	begin_output(file->pages);
+	note_group(file, &description, rows, file->pages->offset - start);
+	while ((data = parcel_next(parcel, &size)) != NULL)
+		parquet_pages_output(file->pages, data, size);
+}
+
+/* Outputs the chunks, and describes them as the format's RowGroup. */
+void
+parquet_file_end_group(ParquetFile *file)
 {
 	ParquetPages *pages = file->pages;
-	Thrift thrift = {&file->groups};
+	Thrift *thrift = &file->group;
 	int64 uncompressed_size = 0;
 	int64 start;
 
-	if (file->groups.len > FOOTER_MEMORY)
-		spill_groups(file);
-	begin_output(pages);
+	if (file->group_rows == 0)
+		return;
+	if (file->relay == NULL)
+		begin_output(pages);
 	start = pages->offset;
 
-	thrift_begin(&thrift, THRIFT_ELEMENT);
-	thrift_list(&thrift, 1, THRIFT_STRUCT, file->ncolumns);
+	resetStringInfo(thrift->out);
+	resetStringInfo(thrift->offsets);
+	thrift_begin(thrift, THRIFT_ELEMENT);
+	thrift_list(thrift, 1, THRIFT_STRUCT, file->ncolumns);
 	for (int i = 0; i < file->ncolumns; i++)
-		uncompressed_size += parquet_column_end_chunk(&file->columns[i], &thrift);
-	thrift_i64(&thrift, 2, uncompressed_size);
-	thrift_i64(&thrift, 3, file->group_rows);
-	thrift_i64(&thrift, 5, start);
-	thrift_i64(&thrift, 6, pages->offset - start);
-	thrift_end(&thrift);
-
+		uncompressed_size += parquet_column_end_chunk(&file->columns[i], thrift);
+	thrift_i64(thrift, 2, uncompressed_size);
+	thrift_i64(thrift, 3, file->group_rows);
+	thrift_offset(thrift, 5, start);
+	thrift_i64(thrift, 6, pages->offset - start);
+	thrift_end(thrift);
 	parquet_pages_end_group(pages);
-	file->rows += file->group_rows;
+
+	if (file->relay != NULL)
+		relay_group(file, start);
+	else
+		note_group(file, thrift, file->group_rows, 0);
 	file->group_rows = 0;
-	file->ngroups++;
 }
 
 void
@@ -90,7 +137,7 @@ parquet_file_end_row(ParquetFile *file)
 		has_room = parquet_column_cut_page(&file->columns[i]);
 	file->pages->excess = 0;
 	if (!has_room)
-		end_group(file);
+		parquet_file_end_group(file);
 }
 
 static void
@@ -155,8 +202,7 @@ parquet_file_end(ParquetFile *file)
 	char tail[] = "size" MAGIC;
 	int64 start;
 
-	if (file->group_rows > 0)
-		end_group(file);
+	parquet_file_end_group(file);
 	begin_output(pages);
 	start = pages->offset;
 	output_footer(file);

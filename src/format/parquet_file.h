@@ -16,12 +16,15 @@ typedef struct ParquetFile
 	int ncolumns;
 	ParquetColumn *columns;
 
+	Outbox *relay; /* see parquet_relay(); or NULL */
+
 	/* The rest is private. */
 	int64 rows;
 	int64 group_rows;
 	int ngroups;
 	StringInfoData groups; /* the footer's RowGroups that are not in `spill` */
 	BufFile *spill;
+	Thrift group; /* the RowGroup that is being written */
 } ParquetFile;
 
 /* The caller initializes the columns. */
@@ -29,6 +32,10 @@ extern void parquet_file_init(ParquetFile *file, const RowPlan *plan, ParquetPag
 
 /* For when every column has been given a row. */
 extern void parquet_file_end_row(ParquetFile *file);
+
+/* As parquet_end_group() and parquet_take_group(). */
+extern void parquet_file_end_group(ParquetFile *file);
+extern void parquet_file_take_group(ParquetFile *file, Parcel *parcel);
 
 /* Outputs the rest, and is then ready for another file. */
 extern void parquet_file_end(ParquetFile *file);

@@ -8,6 +8,12 @@
 
 #define MAX_NIBBLE 15
 
+typedef struct OpenOffset
+{
+	int64 position;
+	int64 value;
+} OpenOffset;
+
 static inline void
 put_byte(Thrift *thrift, int byte)
 {
@@ -66,6 +72,30 @@ void
 thrift_i64(Thrift *thrift, int id, int64 value)
 {
 	put_integer(thrift, id, THRIFT_I64, value);
+}
+
+void
+thrift_offset(Thrift *thrift, int id, int64 value)
+{
+	put_field(thrift, id, THRIFT_I64);
+	appendBinaryStringInfo(thrift->offsets, (char *) &(OpenOffset){thrift->out->len, value},
+						   sizeof(OpenOffset));
+}
+
+void
+thrift_place(StringInfo out, const Thrift *unplaced, int64 shift)
+{
+	const OpenOffset *offsets = (OpenOffset *) unplaced->offsets->data;
+	const char *text = unplaced->out->data;
+	int copied = 0;
+
+	for (size_t i = 0; i < unplaced->offsets->len / sizeof(OpenOffset); i++)
+	{
+		appendBinaryStringInfoNT(out, text + copied, (int) offsets[i].position - copied);
+		thrift_i64(&(Thrift){out}, THRIFT_ELEMENT, offsets[i].value + shift);
+		copied = (int) offsets[i].position;
+	}
+	appendBinaryStringInfoNT(out, text + copied, unplaced->out->len - copied);
 }
 
 void

@@ -29,6 +29,7 @@ typedef enum ThriftType
 typedef struct Thrift
 {
 	StringInfo out;
+	StringInfo offsets; /* only for thrift_offset() */
 	int depth;
 	int last_id[THRIFT_MAX_DEPTH];
 } Thrift;
@@ -39,6 +40,10 @@ extern void thrift_i32(Thrift *thrift, int id, int32 value);
 extern void thrift_i64(Thrift *thrift, int id, int64 value);
 extern void thrift_binary(Thrift *thrift, int id, const void *data, int length);
 extern void thrift_string(Thrift *thrift, int id, const char *text);
+
+/* An i64 whose value is left out of `out`, until thrift_place() copies that and adds `shift`. */
+extern void thrift_offset(Thrift *thrift, int id, int64 value);
+extern void thrift_place(StringInfo out, const Thrift *unplaced, int64 shift);
 
 /* Exactly `count` elements must follow. */
 extern void thrift_list(Thrift *thrift, int id, ThriftType element, int count);

@@ -11,6 +11,7 @@
 #include "base/text.h"
 #include "job/definition.h"
 #include "job/every.h"
+#include "job/split.h"
 #include "job/systems.h"
 #include "job/tables.h"
 
@@ -20,13 +21,6 @@ static const char *const replication_names[] = {
 	[REPLICATION_CDC] = "cdc",
 	NULL,
 };
-
-pg_noreturn static void
-reject_unsupported(const char *what, const char *hint)
-{
-	ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-			errmsg("%s is not supported by this version of rivet", what), errhint("%s", hint));
-}
 
 /* A definition is stored in the clear, so it must hold no secret; nor may the log get one. */
 static void
@@ -343,8 +337,10 @@ definition_read_table(JobTable *table, Config *source, List *sinks)
 		config_reject(linitial(sinks), "role",
 					  "Every sink is secondary, so nothing could fail a run.",
 					  "Make at least one \"primary\".");
+	split_check(table);
 }
 
+#define MAX_PARALLEL 1024
 #define DEFAULT_DEAD_LETTERS 1000
 
 /* A run holds them in memory, and commits them as one jsonb value. */
@@ -362,8 +358,7 @@ read_options(Job *job, Config *config)
 	else if (config_int(config, "max_dead_letters", 0, 1, MAX_DEAD_LETTERS) != 0)
 		config_reject(config, "max_dead_letters", "The job keeps no dead letters.",
 					  "Add \"on_bad_row\": \"dead_letter\".");
-	if (config_int(config, "parallel", 1, 1, 1024) != 1)
-		reject_unsupported("\"options.parallel\" above 1", "Leave it out.");
+	job->parallel = (int) config_int(config, "parallel", CREW_DEFAULT, 1, MAX_PARALLEL);
 	job->rate_limit = throttle_read_limit(config);
 	job->every = every_read(config);
 	config_finish(config);

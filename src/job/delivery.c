@@ -61,7 +61,7 @@ open_letters(Delivery *delivery, const RowSchema *source_schema)
 	if (bookmark_is_empty(&delivery->state.bookmark) && !delivery->only_retries)
 		letters_start_over(delivery->letters, !sink->is_full || sink->mode == MODE_UPSERT ||
 												  sink->mode == MODE_CHANGES);
-	else if (delivery->state.has_letters)
+	else if (delivery->state.has_letters && sink->part == NULL)
 		letter_store_load(delivery->route, delivery->letters);
 }
 
@@ -89,14 +89,14 @@ report_letters(const Delivery *delivery)
 }
 
 Delivery *
-delivery_open(Route *route, const RowSchema *source_schema)
+delivery_open_at(Route *route, const RowSchema *source_schema, const RouteState *state)
 {
 	Delivery *delivery = palloc0(sizeof(Delivery));
 	Sink *sink = route->sink;
 
 	progress_set_phase(PHASE_OPENING);
 	delivery->route = route;
-	delivery->state = bookmark_load(route);
+	delivery->state = *state;
 	delivery->schema = delivery_shape(route, source_schema);
 	if (sink->mode == MODE_CHANGES)
 		delivery->schema = changes_schema(delivery->schema);
@@ -106,6 +106,14 @@ delivery_open(Route *route, const RowSchema *source_schema)
 	sink->ops->open(sink, delivery->schema);
 	open_letters(delivery, source_schema);
 	return delivery;
+}
+
+Delivery *
+delivery_open(Route *route, const RowSchema *source_schema)
+{
+	RouteState state = bookmark_load(route);
+
+	return delivery_open_at(route, source_schema, &state);
 }
 
 void

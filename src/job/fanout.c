@@ -12,6 +12,7 @@
 #include "job/retry.h"
 #include "job/progress.h"
 #include "job/spool.h"
+#include "job/split.h"
 #include "row/step.h"
 
 typedef struct Fanout
@@ -54,39 +55,61 @@ has_rows_to_replace(const Sink *sink)
 	return !sink->target_is_new && !sink->target_is_empty && sink->ops->flush == NULL;
 }
 
-void
-fanout_read(Source *source, const RowSchema *schema, List *deliveries, const Bookmark *until)
+/* Returns every delivery's outlet. */
+static List *
+begin_fanout(Fanout *fanout, const RowSchema *schema, List *deliveries, Crew *crew)
 {
 	Delivery *first = linitial(deliveries);
 	RowSchema *read = outlet_wanted_columns(first, schema);
-	Fanout fanout = {{
+	List *outlets = NIL;
+	ListCell *cell;
+
+	*fanout = (Fanout){{
 		.schema = read,
 		.from = first->state.bookmark,
 		.next = first->state.bookmark,
-		.until = until,
+		.crew = crew,
 		.row_context =
 			AllocSetContextCreate(CurrentMemoryContext, "rivet row", ALLOCSET_DEFAULT_SIZES),
 		.emit = emit,
 		.end_page = end_page,
 	}};
-	List *outlets = NIL;
-	ListCell *cell;
-
 	foreach(cell, deliveries)
 	{
 		Delivery *delivery = lfirst(cell);
-		Outlet *outlet = outlet_begin(delivery, &fanout.request, read);
+		Outlet *outlet = outlet_begin(delivery, &fanout->request, read);
 
 		outlets = lappend(outlets, outlet);
 		if (!delivery->only_retries)
-			fanout.outlets = lappend(fanout.outlets, outlet);
-		fanout.request.takes_flaws |= delivery->route->sink->letters != NULL;
-		fanout.request.appends |= delivery->route->sink->mode == MODE_APPEND;
-		fanout.request.replaces_rows |= has_rows_to_replace(delivery->route->sink);
+			fanout->outlets = lappend(fanout->outlets, outlet);
+		fanout->request.takes_flaws |= delivery->route->sink->letters != NULL;
+		fanout->request.appends |= delivery->route->sink->mode == MODE_APPEND;
+		fanout->request.replaces_rows |= has_rows_to_replace(delivery->route->sink);
 	}
+	return outlets;
+}
 
+void
+fanout_read_part(Source *source, const RowSchema *schema, List *deliveries, Crew *crew,
+				 StringInfo task, StringInfo report)
+{
+	Fanout fanout;
+
+	begin_fanout(&fanout, schema, deliveries, crew);
+	source->ops->read_part(source, &fanout.request, task, report);
+}
+
+void
+fanout_read(Source *source, const RowSchema *schema, List *deliveries, const Bookmark *until)
+{
+	const Delivery *first = linitial(deliveries);
+	Fanout fanout;
+	List *outlets = begin_fanout(&fanout, schema, deliveries, split_crew(deliveries));
+	ListCell *cell;
+
+	fanout.request.until = until;
 	if (!spool_is_source(source))
-		fanout.throttle = throttle_create(first->route->table->defined_by->rate_limit, read);
+		fanout.throttle = throttle_create(first->route->table->defined_by->rate_limit, fanout.request.schema);
 	progress_set_share(step_share(&first->state.bookmark));
 	progress_set_phase(PHASE_READING);
 	if (source->spec->replication.type != REPLICATION_FULL)

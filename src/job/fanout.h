@@ -11,4 +11,8 @@
 extern void fanout_read(Source *source, const RowSchema *schema, List *deliveries,
 						const Bookmark *until);
 
+/* A parallel worker's share of it; see SourceOps.read_part. */
+extern void fanout_read_part(Source *source, const RowSchema *schema, List *deliveries, Crew *crew,
+							 StringInfo task, StringInfo report);
+
 #endif

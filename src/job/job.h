@@ -68,6 +68,7 @@ struct Job
 	int64 every;   /* the same, or EVERY_CONTINUOUS */
 	int max_dead_letters;
 	RateLimit rate_limit;
+	int parallel; /* or CREW_DEFAULT */
 };
 
 /*

@@ -312,9 +312,12 @@ deliver_step(TableRun *run)
 			secondaries = lappend(secondaries, lfirst(cell));
 	}
 
-	/* A feed has set its changes aside already, and a retry reads other keys for each sink. */
+	/*
+	 * A feed has set its changes aside already, a retry reads other keys for each sink, and workers
+	 * cannot add to a spool.
+	 */
 	if (secondaries != NIL && spec->uris == NIL && spec->replication.type != REPLICATION_CDC &&
-		!current_run.is_retry)
+		!current_run.is_retry && table->defined_by->parallel <= 1)
 		primaries.fill = spool_create(table->source);
 
 	primaries.may_overlap = table->is_listed && table_routes(table, true) == NIL;

@@ -113,6 +113,27 @@ tables_define_again(const JobTable *table)
 	return again;
 }
 
+void
+tables_pack(const JobTable *table, StringInfo message)
+{
+	int place = 0;
+
+	while (list_nth(table->defined_by->entries, place) != table->entry)
+		place++;
+	pack_int(message, place);
+	pack_text(message, table->is_listed ? table->name : NULL);
+}
+
+/* As if it were named, since parallel mode allows no subtransaction. */
+JobTable *
+tables_unpack(const Job *job, StringInfo message)
+{
+	TableEntry *entry = list_nth(job->entries, (int) unpack_int(message));
+
+	entry->is_pattern = false;
+	return define_table(job, entry, unpack_text(message));
+}
+
 /* The first that matches. */
 static const TableEntry *
 pattern_for(const Job *job, List *patterns, const char *spelling)

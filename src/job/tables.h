@@ -24,6 +24,10 @@ extern List *tables_current(const Job *job, List **gone);
 /* With a source and sinks that have not been used.  Uses no network. */
 extern JobTable *tables_define_again(const JobTable *table);
 
+/* The same in a parallel worker, which has defined the job by itself. */
+extern void tables_pack(const JobTable *table, StringInfo message);
+extern JobTable *tables_unpack(const Job *job, StringInfo message);
+
 /* The table that a user means by `name`, or an error.  Uses no network. */
 extern JobTable *tables_find(const Job *job, const char *name);
 

@@ -4,7 +4,7 @@
  */
 #include "postgres.h"
 
-#include "access/heapam.h"
+#include "access/htup_details.h"
 #include "access/relation.h"
 #include "access/transam.h"
 #include "access/xact.h"
@@ -36,7 +36,6 @@ typedef struct Walk
 	BlockNumber *sizes; /* of each leaf */
 	int64 blocks;
 	BlockNumber range_blocks;
-	bool asks_place; /* the statement yields ctid last */
 } Walk;
 
 /* What this process has locked beyond its transaction. */
@@ -79,43 +78,12 @@ backfill_save(const Backfill *backfill, const char *state)
 										: NULL);
 }
 
-static bool
-is_frozen(Oid relid, const ItemPointerData *place)
-{
-	Relation heap = relation_open(relid, NoLock);
-	HeapTupleData tuple = {.t_self = *place};
-	Buffer buffer;
-	bool frozen = false;
-
-	if (heap_fetch(heap, SnapshotAny, &tuple, &buffer, false))
-	{
-		LockBuffer(buffer, BUFFER_LOCK_SHARE);
-		frozen = HeapTupleHeaderXminFrozen(tuple.t_data);
-		UnlockReleaseBuffer(buffer);
-	}
-	relation_close(heap, NoLock);
-	return frozen;
-}
-
-static void
-receive_if_old(Datum *values, bool *isnull, void *argument)
-{
-	const Walk *walk = argument;
-	const Backfill *backfill = walk->backfill;
-	const Datum *origin = values + backfill->selection->schema->ncolumns;
-
-	if (!visibility_is_new(backfill->first, DatumGetTransactionId(origin[0])) ||
-		(walk->asks_place &&
-		 is_frozen(DatumGetObjectId(origin[1]), (ItemPointer) DatumGetPointer(origin[2]))))
-		backfill->callback(values, isnull, backfill->argument);
-}
-
 static Walk
 begin_walk(Backfill *backfill)
 {
 	const Leaves *leaves = backfill->leaves;
 	Walk walk = {backfill, palloc(sizeof(BlockNumber) * leaves->count)};
-	int64 rows = step_rows_left(backfill->request);
+	int64 rows = step_rows_left(backfill->sieve.request);
 
 	for (int i = 0; i < leaves->count; i++)
 	{
@@ -126,7 +94,9 @@ begin_walk(Backfill *backfill)
 		relation_close(heap, NoLock);
 	}
 	walk.range_blocks = Max(Min(rows / MaxHeapTuplesPerPage, RANGE_BLOCKS), 1);
-	walk.asks_place = backfill->first != NULL && backfill->tells_ancient_rows &&
+	backfill->sieve.first = backfill->first;
+	backfill->sieve.origin = backfill->selection->schema->ncolumns;
+	backfill->sieve.asks_place = backfill->first != NULL && backfill->tells_ancient_rows &&
 					  EpochFromFullTransactionId(ReadNextFullTransactionId()) > 0;
 	return walk;
 }
@@ -137,8 +107,8 @@ columns_of(const Walk *walk)
 	const Backfill *backfill = walk->backfill;
 
 	return psprintf("%s%s%s", selection_columns(backfill->selection),
-					backfill->with_origin || backfill->first != NULL ? ", xmin, tableoid" : "",
-					walk->asks_place ? ", ctid" : "");
+					backfill->sieve.leaves != NULL || backfill->first != NULL ? ", xmin, tableoid" : "",
+					backfill->sieve.asks_place ? ", ctid" : "");
 }
 
 /* The next ranges.  Also sets the share that lies before them. */
@@ -182,11 +152,7 @@ static void
 read_ranges(Walk *walk, List *ranges)
 {
 	Backfill *backfill = walk->backfill;
-	bool sifts = backfill->first != NULL;
-	int done = selection_scan_ranges(backfill->selection, columns_of(walk), backfill->condition,
-									 ranges, backfill->request, backfill->snapshot,
-									 sifts ? receive_if_old : backfill->callback,
-									 sifts ? (void *) walk : backfill->argument);
+	int done = selection_scan_ranges(backfill->selection, columns_of(walk), backfill->condition, ranges, backfill->snapshot, &backfill->sieve);
 	const BlockRange *last = list_nth(ranges, done - 1);
 
 	move_to(backfill, last->leaf, last->end);
@@ -207,10 +173,10 @@ find_next_range(const Walk *walk)
 static bool
 is_worth_steps(const Walk *walk, const char *sql, const ScanEstimate *estimate)
 {
-	const Backfill *backfill = walk->backfill;
+	Backfill *backfill = walk->backfill;
 
 	return estimate->cost > SHORT_CUT * seq_page_cost * (double) walk->blocks ||
-		   scan_ranges(sql, NIL, NULL, backfill->snapshot, NULL, NULL) == 0;
+		   scan_ranges(sql, NIL, backfill->snapshot, &backfill->sieve) == 0;
 }
 
 void
@@ -220,7 +186,7 @@ backfill_step(Backfill *backfill)
 	const Selection *selection = backfill->selection;
 	char *sql = selection_sql(selection, columns_of(&walk), backfill->condition);
 	bool may_step =
-		step_may_end(backfill->request) && selection->sees_xmin && walk.blocks > walk.range_blocks;
+		step_may_end(backfill->sieve.request) && selection->sees_xmin && walk.blocks > walk.range_blocks;
 	ScanEstimate estimate = {0};
 
 	if (may_step || backfill->first != NULL)
@@ -228,7 +194,7 @@ backfill_step(Backfill *backfill)
 	if (selection->is_dry ||
 		(backfill->first == NULL && !(may_step && is_worth_steps(&walk, sql, &estimate))))
 	{
-		scan_for_run(sql, backfill->snapshot, backfill->callback, backfill->argument);
+		scan_sift(sql, backfill->snapshot, &backfill->sieve);
 		return;
 	}
 
@@ -241,7 +207,7 @@ backfill_step(Backfill *backfill)
 		read_ranges(&walk, ranges);
 		list_free_deep(ranges);
 		backfill->has_more = find_next_range(&walk);
-		if (step_is_full(backfill->request))
+		if (step_is_full(backfill->sieve.request))
 			break;
 	}
 }

@@ -18,13 +18,8 @@ typedef struct Backfill
 	const Selection *selection;
 	const Leaves *leaves;
 	Snapshot snapshot;
-	ReadRequest *request;
 	const char *condition; /* or NULL */
-	ScanCallback callback;
-	void *argument;
-
-	/* The callback wants xmin and tableoid after the selected columns. */
-	bool with_origin;
+	Sieve sieve;
 
 	/* Nothing else will bring a row whose xmin only looks new, since xids have come round. */
 	bool tells_ancient_rows;

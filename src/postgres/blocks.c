@@ -8,6 +8,7 @@
 #include "postgres.h"
 
 #include "access/heapam.h"
+#include "access/relation.h"
 #include "access/tableam.h"
 #include "executor/executor.h"
 #include "storage/bufmgr.h"
@@ -15,6 +16,9 @@
 
 #include "postgres/blocks.h"
 #include "postgres/heap_reader.h"
+
+/* Opening every partition's TOAST table would cost more than knowing saves. */
+#define WEIGHED_LEAVES 8
 
 typedef struct LeafScan
 {
@@ -103,6 +107,28 @@ blocks_all(const BlockScan *scan)
 	foreach(cell, scan->leaves)
 		ranges = lappend(ranges, whole_leaf(lfirst(cell)));
 	return ranges;
+}
+
+int64
+blocks_weight(const BlockScan *scan)
+{
+	int count = list_length(scan->leaves);
+	int64 heap_blocks = 0;
+	int64 toast_blocks = 0;
+
+	for (int i = 0; i < count; i += count / WEIGHED_LEAVES + 1)
+	{
+		Relation heap = ((LeafScan *) list_nth(scan->leaves, i))->node->ss_currentRelation;
+		Relation toast;
+
+		heap_blocks += RelationGetNumberOfBlocks(heap);
+		if (!OidIsValid(heap->rd_rel->reltoastrelid))
+			continue;
+		toast = relation_open(heap->rd_rel->reltoastrelid, AccessShareLock);
+		toast_blocks += RelationGetNumberOfBlocks(toast);
+		relation_close(toast, AccessShareLock);
+	}
+	return BLCKSZ + BLCKSZ * toast_blocks / Max(heap_blocks, 1);
 }
 
 /* A rescan keeps the ring of buffers by which a large table spares the rest of the cache. */

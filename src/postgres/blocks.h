@@ -17,6 +17,9 @@ extern BlockScan *blocks_begin(PlanState *plan);
 /* A BlockRange for all of each heap that the plan scans, in its order. */
 extern List *blocks_all(const BlockScan *scan);
 
+/* The bytes that a block stands for, with its share of TOAST. */
+extern int64 blocks_weight(const BlockScan *scan);
+
 /* Blocks past the leaf's end have no rows, nor has a leaf that the plan leaves out. */
 extern void blocks_read(BlockScan *scan, const BlockRange *range, ScanCallback callback,
 						void *argument);

@@ -121,6 +121,8 @@ read_by_cursor(Selection *selection, ReadRequest *request)
 	Moment *moment;
 
 	check_can_go_by_cursor(selection, &request->from);
+	if (request->crew != NULL)
+		crew_decline(request->crew, "It is read by its cursor, as views and foreign tables are.");
 	read.column = row_find_column(selection->schema, spec->replication.column);
 	column = &selection->schema->columns[read.column];
 	read.type = cursor_column_type(spec, column, &request->from);

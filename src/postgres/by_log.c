@@ -281,39 +281,15 @@ by_log_skip(const Selection *selection, Captured *captured, Bookmark *bookmark)
 	return true;
 }
 
-typedef struct Copy
-{
-	Backfill backfill;
-	Row row;
-} Copy;
-
-static void
-receive_row(Datum *values, bool *isnull, void *argument)
-{
-	Copy *copy = argument;
-	ReadRequest *request = copy->backfill.request;
-
-	scan_next_row(&copy->row, values, isnull);
-	copy->row.seq = copy->row.number;
-	request->emit(request, &copy->row);
-}
-
-static void
-plan_copy(Copy *copy, const LogRead *read, ReadRequest *request)
-{
-	*copy = (Copy){{read->selection, read->leaves, read->snapshot, request, NULL, receive_row, copy,
-					.tells_ancient_rows = true}};
-}
-
 /* A step leaves out the rows that have changed, so the copy is whole once the stream is past it. */
 static char *
-take_step(Copy *copy, const char *state)
+take_step(Backfill *copy, const char *state)
 {
 	state = state_put(state, "copied_until", lsn_format(GetXLogInsertRecPtr()));
-	backfill_step(&copy->backfill);
-	if (!copy->backfill.has_more)
+	backfill_step(copy);
+	if (!copy->has_more)
 		state = state_put(state_put(state, "copying", NULL), "repeats", NULL);
-	return backfill_save(&copy->backfill, state);
+	return backfill_save(copy, state);
 }
 
 /* A table that is upset more often than it can be copied must still arrive. */
@@ -330,7 +306,7 @@ count_attempt(ReadRequest *request)
 
 /* Returns the state from which the stream goes on. */
 static char *
-begin_copy(const LogRead *read, ReadRequest *request, Copy *copy)
+begin_copy(const LogRead *read, ReadRequest *request, Backfill *copy)
 {
 	const Selection *selection = read->selection;
 	char *snapshot = visibility_save(read->snapshot);
@@ -345,18 +321,18 @@ begin_copy(const LogRead *read, ReadRequest *request, Copy *copy)
 
 /* Its rows have not changed since the copy began, so they can stand after the round's changes. */
 static char *
-continue_copy(const LogRead *read, const char *state, Copy *copy)
+continue_copy(const LogRead *read, const char *state, Backfill *copy)
 {
-	const char *reason = backfill_resume(&copy->backfill, state, read->copying);
+	const char *reason = backfill_resume(copy, state, read->copying);
 
 	if (reason != NULL)
 	{
 		read_note_new_copy(read->selection->spec, reason);
 		state = state_put(state, "repeats", "true");
 	}
-	copy->row.op = state_get(state, "repeats") != NULL ? ROW_UPDATE : ROW_INSERT;
-	copy->row.position = read->captured->end - 1;
-	read_resume_copy(copy->backfill.request);
+	copy->sieve.row.op = state_get(state, "repeats") != NULL ? ROW_UPDATE : ROW_INSERT;
+	copy->sieve.row.position = read->captured->end - 1;
+	read_resume_copy(copy->sieve.request);
 	return take_step(copy, state);
 }
 
@@ -384,23 +360,22 @@ read_by_log(const Selection *selection, Captured *captured, ReadRequest *request
 	LogRead read = begin_read(selection, captured, &request->from);
 	const char *state = request->from.state;
 	const char *reason = state != NULL ? check_stream(&read) : NULL;
-	Copy copy;
+	Backfill copy = {selection, read.leaves, read.snapshot, .sieve = {request}, .tells_ancient_rows = true};
 
-	plan_copy(&copy, &read, request);
 	if (reason != NULL)
 		read_note_new_copy(selection->spec, reason);
 	if (state == NULL || reason != NULL)
 		state = begin_copy(&read, request, &copy);
 	else
 	{
-		copy.row.number = replay_changes(&read, request);
+		copy.sieve.row.number = replay_changes(&read, request);
 		if (read.copying != NULL)
 			state = continue_copy(&read, state, &copy);
 	}
 	request->next = end_read(&read, state);
 
-	if (copy.backfill.has_more)
-		step_end_early(request, copy.backfill.share);
+	if (copy.has_more)
+		step_end_early(request, copy.share);
 	else if (step_is_unfinished(&request->from) &&
 			 state_get(request->next.state, "copied_until") != NULL)
 		step_end_early(request, 1);

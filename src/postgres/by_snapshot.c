@@ -51,44 +51,22 @@ typedef struct SnapshotRead
 	const char *floor; /* "initial_value", or a bookmark set by hand */
 	CursorValue greatest;
 	Horizon horizon;
-
-	const Leaf *leaf; /* of the last row */
-	Row row;
 } SnapshotRead;
 
-/* The statement yields xmin and tableoid after the selected columns. */
-static void
-receive_row(Datum *values, bool *isnull, void *argument)
+static Sieve
+sieve_of(SnapshotRead *read)
 {
-	SnapshotRead *read = argument;
-	int ncolumns = read->selection->schema->ncolumns;
-	TransactionId xmin = DatumGetTransactionId(values[ncolumns]);
-	Oid relid = DatumGetObjectId(values[ncolumns + 1]);
-
-	if (read->leaf == NULL || read->leaf->relid != relid)
-		read->leaf = leaves_find(read->leaves, relid);
-
-	/* A partition that was attached a moment ago is left whole to the next run. */
-	if (read->leaf == NULL)
-		return;
-	if (read->visibility != NULL && read->leaf->change == LEAF_SAME &&
-		!visibility_is_new(read->visibility, xmin))
-		return;
-
-	if (read->until != NULL && visibility_is_new(read->until, xmin))
-		return;
-
-	if (read->column != NULL)
-	{
-		int index = read->column->source_index;
-		CursorValue value = {values[index], isnull[index]};
-		MemoryContext previous = MemoryContextSwitchTo(read->request->row_context);
-
-		cursor_value_raise(&read->type, &read->greatest, &value, read->context);
-		MemoryContextSwitchTo(previous);
-	}
-	scan_next_row(&read->row, values, isnull);
-	read->request->emit(read->request, &read->row);
+	return (Sieve){
+		read->request,
+		.leaves = read->leaves,
+		.since = read->visibility,
+		.until = read->until,
+		.origin = read->selection->schema->ncolumns,
+		.greatest = read->column != NULL ? &read->greatest : NULL,
+		.type = &read->type,
+		.column = read->column != NULL ? read->column->source_index : 0,
+		.context = read->context,
+	};
 }
 
 /* Rows that were sent already must go again, which only a sink with a key can take. */
@@ -314,8 +292,7 @@ static Backfill
 plan_backfill(SnapshotRead *read)
 {
 	return (Backfill){
-		read->selection, read->leaves, read->moment->snapshot, read->request, scan_condition(read),
-		receive_row,	 read,		   .with_origin = true};
+read->selection, read->leaves, read->moment->snapshot, scan_condition(read), sieve_of(read)};
 }
 
 static void
@@ -379,7 +356,9 @@ read_by_snapshot(Selection *selection, Leaves *leaves, Moment *moment, ReadReque
 		continue_backfill(&read);
 	else
 	{
-		scan_execute(scan_sql(&read), moment->snapshot, receive_row, &read);
+		Sieve sieve = sieve_of(&read);
+
+		scan_sift(scan_sql(&read), moment->snapshot, &sieve);
 		request->next = next_bookmark(&read);
 	}
 }
@@ -395,14 +374,15 @@ by_snapshot_skip(Selection *selection, Leaves *leaves, Moment *moment, Bookmark 
 	ReadRequest request = {
 		.from = *bookmark, .row_context = CurrentMemoryContext, .emit = drop_row};
 	SnapshotRead read = {selection, &request, CurrentMemoryContext, leaves, moment};
+	Sieve sieve;
 
 	begin_read(&read);
 	read.visibility = visibility_if_alike(&read, bookmark);
 	if (read.visibility == NULL)
 		return false;
 	compare_with_last_run(&read, bookmark->state);
-	if (!scan_if_cheap(scan_sql(&read), moment->snapshot, receive_row, &read) ||
-		read.row.number > 0)
+	sieve = sieve_of(&read);
+	if (!scan_if_cheap(scan_sql(&read), moment->snapshot, sieve_pass, &sieve) || sieve.row.number > 0)
 		return false;
 	*bookmark = next_bookmark(&read);
 	return true;

@@ -12,8 +12,8 @@
 #include "base/compat.h"
 #include "postgres/blocks.h"
 #include "postgres/scan.h"
+#include "postgres/share.h"
 #include "row/run.h"
-#include "row/step.h"
 
 /* The planner's can be more than an int64 holds. */
 #define MAX_ESTIMATE 1e18
@@ -137,48 +137,52 @@ end(QueryDesc *query)
 	PopActiveSnapshot();
 }
 
-static int
-read_ranges(BlockScan *blocks, List *ranges, const ReadRequest *request, ScanCallback callback,
-			void *argument)
+static void
+run_executor(QueryDesc *query, ScanCallback callback, void *argument)
 {
-	ListCell *cell;
+	ScanReceiver receiver = {*None_Receiver, callback, argument};
 
-	foreach(cell, ranges)
-	{
-		blocks_read(blocks, lfirst(cell), callback, argument);
-		if (request != NULL && step_is_full(request))
-			return foreach_current_index(cell) + 1;
-	}
-	return list_length(ranges);
+	receiver.base.receiveSlot = receive_slot;
+	query->dest = &receiver.base;
+	compat_executor_run(query);
+	query->dest = None_Receiver;
 }
 
 static void
 execute(PlannedStmt *statement, const char *sql, Snapshot snapshot, ScanCallback callback,
 		void *argument)
 {
-	ScanReceiver receiver = {*None_Receiver, callback, argument};
 	QueryDesc *query = start(statement, sql, snapshot);
 	BlockScan *blocks = blocks_begin(query->planstate);
+	ListCell *cell;
 
-	receiver.base.receiveSlot = receive_slot;
-	query->dest = &receiver.base;
-	if (blocks != NULL)
-		read_ranges(blocks, blocks_all(blocks), NULL, callback, argument);
-	else
-		compat_executor_run(query);
+	if (blocks == NULL)
+		run_executor(query, callback, argument);
+	foreach(cell, blocks != NULL ? blocks_all(blocks) : NIL)
+		blocks_read(blocks, lfirst(cell), callback, argument);
 	end(query);
 }
 
 int
-scan_ranges(const char *sql, List *ranges, const ReadRequest *request, Snapshot snapshot,
-			ScanCallback callback, void *argument)
+scan_ranges(const char *sql, List *ranges, Snapshot snapshot, Sieve *sieve)
 {
 	QueryDesc *query = start(plan(sql, snapshot), sql, snapshot);
 	BlockScan *blocks = blocks_begin(query->planstate);
-	int done = blocks != NULL ? read_ranges(blocks, ranges, request, callback, argument) : -1;
+	int done = blocks != NULL ? share_lead(query, blocks, ranges, true, sieve) : -1;
 
+	if (blocks == NULL && ranges != NIL)
+		share_decline(sieve);
 	end(query);
 	return done;
+}
+
+void
+scan_part(ReadRequest *request, StringInfo task, StringInfo report)
+{
+	QueryDesc *query = start(share_unpack_plan(task), "the job's source", GetActiveSnapshot());
+
+	share_help(blocks_begin(query->planstate), request, task, report);
+	end(query);
 }
 
 void
@@ -207,6 +211,24 @@ scan_for_run(const char *sql, Snapshot snapshot, ScanCallback callback, void *ar
 
 	run_totals.rows_expected = estimate_of(statement).rows;
 	execute(statement, sql, snapshot, callback, argument);
+}
+
+void
+scan_sift(const char *sql, Snapshot snapshot, Sieve *sieve)
+{
+	QueryDesc *query = start(plan(sql, snapshot), sql, snapshot);
+	BlockScan *blocks = blocks_begin(query->planstate);
+
+	if (sieve->since == NULL)
+		run_totals.rows_expected = estimate_of(query->plannedstmt).rows;
+	if (blocks != NULL)
+		share_lead(query, blocks, blocks_all(blocks), false, sieve);
+	else
+	{
+		share_decline(sieve);
+		run_executor(query, sieve_pass, sieve);
+	}
+	end(query);
 }
 
 bool

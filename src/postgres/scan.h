@@ -9,7 +9,7 @@
 #include "storage/block.h"
 #include "utils/snapshot.h"
 
-#include "row/source.h"
+#include "postgres/sieve.h"
 
 /* Raises an error unless the text is one SELECT.  Looks at nothing but the text. */
 extern RawStmt *scan_parse(const char *sql);
@@ -27,21 +27,26 @@ extern void scan_execute(const char *sql, Snapshot snapshot, ScanCallback callba
 /* The same, if each row is one of the run's: the planner's estimate then shows in its progress. */
 extern void scan_for_run(const char *sql, Snapshot snapshot, ScanCallback callback, void *argument);
 
+/* For a run's rows, which workers may help to read.  Sets the estimate unless only new ones go. */
+extern void scan_sift(const char *sql, Snapshot snapshot, Sieve *sieve);
+
+/* SourceOps.read_part, for this and scan_ranges(). */
+extern void scan_part(ReadRequest *request, StringInfo task, StringInfo report);
+
 typedef struct BlockRange
 {
 	Oid leaf;
 	BlockNumber start;
-	BlockNumber end; /* the first that is left out; InvalidBlockNumber for all the rest */
+	BlockNumber end; /* the first that is left out */
 } BlockRange;
 
 /*
  * Reads the rows that lie in a list of BlockRange, and returns how many ranges it has read: the
- * first, and the next ones until the request's step is full (see row/step.h).  Returns -1, having
+ * first, and the next ones until the sieve's step is full (see row/step.h).  Returns -1, having
  * read nothing, if the plan is more than sequential scans of heaps; selection_scan_ranges() has an
  * answer to that.
  */
-extern int scan_ranges(const char *sql, List *ranges, const ReadRequest *request, Snapshot snapshot,
-					   ScanCallback callback, void *argument);
+extern int scan_ranges(const char *sql, List *ranges, Snapshot snapshot, Sieve *sieve);
 
 typedef struct ScanEstimate
 {

@@ -145,12 +145,9 @@ range_condition(const BlockRange *range)
 }
 
 int
-selection_scan_ranges(const Selection *selection, const char *columns, const char *condition,
-					  List *ranges, const ReadRequest *request, Snapshot snapshot,
-					  ScanCallback callback, void *argument)
+selection_scan_ranges(const Selection *selection, const char *columns, const char *condition, List *ranges, Snapshot snapshot, Sieve *sieve)
 {
-	int done = scan_ranges(selection_sql(selection, columns, condition), ranges, request, snapshot,
-						   callback, argument);
+	int done = scan_ranges(selection_sql(selection, columns, condition), ranges, snapshot, sieve);
 	MemoryContext scratch;
 	MemoryContext caller;
 
@@ -158,12 +155,12 @@ selection_scan_ranges(const Selection *selection, const char *columns, const cha
 		return done;
 	scratch = AllocSetContextCreate(CurrentMemoryContext, "rivet range", ALLOCSET_DEFAULT_SIZES);
 	caller = MemoryContextSwitchTo(scratch);
-	for (done = 0; done < list_length(ranges) && (done == 0 || !step_is_full(request)); done++)
+	for (done = 0; done < list_length(ranges) && (done == 0 || !step_is_full(sieve->request)); done++)
 	{
 		scan_execute(
 			selection_sql(selection, columns,
 						  selection_and(condition, range_condition(list_nth(ranges, done)))),
-			snapshot, callback, argument);
+			snapshot, sieve_pass, sieve);
 		MemoryContextReset(scratch);
 	}
 	MemoryContextSwitchTo(caller);

@@ -39,12 +39,6 @@ typedef struct PostgresSource
 	Captured *captured; /* from the feed of a cdc job */
 } PostgresSource;
 
-typedef struct FullRead
-{
-	ReadRequest *request;
-	Row row;
-} FullRead;
-
 static RowSchema *
 describe(Source *base)
 {
@@ -57,15 +51,6 @@ describe(Source *base)
 			: NULL;
 	source->moment = NULL;
 	return source->selection->schema;
-}
-
-static void
-receive_row(Datum *values, bool *isnull, void *argument)
-{
-	FullRead *read = argument;
-
-	scan_next_row(&read->row, values, isnull);
-	read->request->emit(read->request, &read->row);
 }
 
 static Moment *
@@ -82,17 +67,22 @@ read_rows(Source *base, ReadRequest *request)
 {
 	PostgresSource *source = (PostgresSource *) base;
 	Selection *selection = source->selection;
-	FullRead read = {request};
 
 	if (base->spec->replication.type == REPLICATION_FULL)
-		scan_for_run(selection_sql(selection, selection_columns(selection), NULL),
-					 GetTransactionSnapshot(), receive_row, &read);
+		scan_sift(selection_sql(selection, selection_columns(selection), NULL),
+					 GetTransactionSnapshot(), &(Sieve){request});
 	else if (source->captured != NULL)
 		read_by_log(selection, source->captured, request);
 	else if (source->leaves == NULL)
 		read_by_cursor(selection, request);
 	else
 		read_by_snapshot(selection, source->leaves, shared_moment(source), request);
+}
+
+static void
+read_part(Source *base, ReadRequest *request, StringInfo task, StringInfo report)
+{
+	scan_part(request, task, report);
 }
 
 /* A read by cursor keeps no snapshot, but any version since has a greater cursor. */
@@ -104,7 +94,6 @@ look_up(Source *base, ReadRequest *request, List *keys)
 	const RowSchema *schema = request->schema;
 	const char *cursor = base->spec->replication.column;
 	const char *condition = selection_among(schema, keys);
-	FullRead read = {request};
 
 	if (source->captured != NULL)
 		request->position = source->captured->end - 1;
@@ -115,7 +104,7 @@ look_up(Source *base, ReadRequest *request, List *keys)
 	selection->bookmark = base->spec->replication.initial_value;
 	scan_execute(selection_sql(selection, selection_columns(selection), condition),
 				 source->moment != NULL ? source->moment->snapshot : GetTransactionSnapshot(),
-				 receive_row, &read);
+				 sieve_pass, &(Sieve){request});
 }
 
 static void
@@ -228,6 +217,7 @@ inspect(Source *source)
 static const SourceOps postgres_source_ops = {
 	.describe = describe,
 	.read = read_rows,
+	.read_part = read_part,
 	.look_up = look_up,
 	.finish = finish,
 	.parse_name = parse_name,

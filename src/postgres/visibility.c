@@ -17,6 +17,7 @@
 #include "miscadmin.h"
 #include "utils/snapmgr.h"
 
+#include "base/pack.h"
 #include "postgres/visibility.h"
 
 typedef struct XidRange
@@ -172,4 +173,22 @@ visibility_may_be_old(const Visibility *visibility)
 {
 	return psprintf("%s OR %s", compare_age(">", visibility->xmin + visibility->to_saved_xmax),
 					compare_age("<", visibility->xmin + visibility->to_current_xmax));
+}
+
+void
+visibility_pack(const Visibility *visibility, StringInfo message)
+{
+	pack_bytes(message, visibility, sizeof(Visibility));
+	if (visibility != NULL)
+		pack_bytes(message, visibility->running, sizeof(XidRange) * visibility->nrunning);
+}
+
+Visibility *
+visibility_unpack(StringInfo message)
+{
+	Visibility *visibility = unpack_bytes(message, NULL);
+
+	if (visibility != NULL)
+		visibility->running = unpack_bytes(message, NULL);
+	return visibility;
 }

@@ -5,6 +5,7 @@
 #ifndef RIVET_POSTGRES_VISIBILITY_H
 #define RIVET_POSTGRES_VISIBILITY_H
 
+#include "lib/stringinfo.h"
 #include "utils/snapshot.h"
 
 typedef struct Visibility Visibility;
@@ -27,5 +28,9 @@ extern bool visibility_may_miss(const Visibility *visibility, TransactionId xid)
 /* Conditions that every new or old row meets, so that a scan can drop most others itself. */
 extern char *visibility_may_be_new(const Visibility *visibility);
 extern char *visibility_may_be_old(const Visibility *visibility);
+
+/* For a parallel worker.  It may be NULL. */
+extern void visibility_pack(const Visibility *visibility, StringInfo message);
+extern Visibility *visibility_unpack(StringInfo message);
 
 #endif

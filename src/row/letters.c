@@ -12,6 +12,7 @@
 #include "utils/jsonb.h"
 #include "utils/memutils.h"
 
+#include "base/pack.h"
 #include "base/text.h"
 #include "row/feed.h"
 #include "row/letters.h"
@@ -266,18 +267,24 @@ compose(const Letters *self, const char *column, const ValueFault *fault, const 
 	return MemoryContextStrdup(self->context, members->data);
 }
 
-static void
-check_room(const Letters *self, const char *column, const ValueFault *fault)
+/* `fault` is the last one's, if that is known. */
+pg_noreturn static void
+refuse_more(const Letters *self, const char *column, const ValueFault *fault)
 {
-	if (self->standing + list_length(self->refusals) < self->limit)
-		return;
 	ereport(ERROR, errcode(ERRCODE_CONFIGURATION_LIMIT_EXCEEDED),
 			errmsg("\"%s\" would have more than %d dead letters", self->target, self->limit),
-			column != NULL ? errdetail("The last is for column \"%s\": %s  %s", column,
+			fault == NULL ? 0 : column != NULL ? errdetail("The last is for column \"%s\": %s  %s", column,
 									   fault->problem, fault->remedy)
 						   : errdetail("The last: %s  %s", fault->problem, fault->remedy),
 			errhint("Repair the cause and call rivet_retry(), or raise \"max_dead_letters\" in "
 					"the job's options."));
+}
+
+static void
+check_room(const Letters *self, const char *column, const ValueFault *fault)
+{
+	if (self->standing + list_length(self->refusals) >= self->limit)
+		refuse_more(self, column, fault);
 }
 
 static void
@@ -474,4 +481,90 @@ letters_finish(Letters *letters)
 			psprintf("{\"starts_over\":%s,\"removed\":[%s],\"added\":[%s]}",
 					 letters->starts_over ? "true" : "false", removed->data, added->data);
 	return changes;
+}
+
+/* A read that workers share */
+
+static void
+pack_letter(const Letters *self, const Letter *letter, StringInfo message)
+{
+	pack_int(message, true);
+	for (int i = 0; i < self->schema->nkeys; i++)
+		pack_text(message, letter->key[i]);
+}
+
+/* NULL after the last. */
+static Letter *
+unpack_letter(Letters *self, StringInfo message)
+{
+	if (!unpack_int(message))
+		return NULL;
+	for (int i = 0; i < self->schema->nkeys; i++)
+		self->key[i] = unpack_text(message);
+	return letter_for_key(self);
+}
+
+void
+letters_pack_standing(const Letters *letters, StringInfo message)
+{
+	ListCell *cell;
+
+	pack_int(message, letters->standing);
+	pack_int(message, letters->matches_keys);
+	foreach(cell, letters->matches_keys ? letters->all : NIL)
+	{
+		if (((Letter *) lfirst(cell))->stands)
+			pack_letter(letters, lfirst(cell), message);
+	}
+	pack_int(message, false);
+}
+
+void
+letters_unpack_standing(Letters *letters, StringInfo message)
+{
+	Letter *letter;
+
+	letters->standing = (int) unpack_int(message);
+	letters->matches_keys = unpack_int(message);
+	while ((letter = unpack_letter(letters, message)) != NULL)
+		letter->is_stored = letter->stands = true;
+}
+
+int64
+letters_end_part(Letters *letters, StringInfo report)
+{
+	ListCell *cell;
+
+	if (letters->refusals != NIL)
+		post_refusals(letters);
+	foreach(cell, letters->all)
+	{
+		const Letter *letter = lfirst(cell);
+
+		if (letter->news == NULL && (letter->stands || !letter->is_stored))
+			continue;
+		pack_letter(letters, letter, report);
+		pack_text(report, letter->news);
+	}
+	pack_int(report, false);
+	return list_length(letters->refusals);
+}
+
+void
+letters_join(Letters *letters, StringInfo report)
+{
+	int before = letters->standing;
+	Letter *letter;
+
+	while ((letter = unpack_letter(letters, report)) != NULL)
+	{
+		char *news = unpack_text(report);
+
+		if (news != NULL)
+			post(letters, letter, MemoryContextStrdup(letters->context, news), false, letters->tickets);
+		else
+			withdraw(letters, letter);
+	}
+	if (letters->standing > before && letters->standing + list_length(letters->refusals) > letters->limit)
+		refuse_more(letters, NULL, NULL);
 }

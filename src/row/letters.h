@@ -9,6 +9,8 @@
 #ifndef RIVET_LETTERS_H
 #define RIVET_LETTERS_H
 
+#include "lib/stringinfo.h"
+
 #include "row/row.h"
 
 typedef struct Letters Letters;
@@ -62,5 +64,14 @@ typedef struct LetterChanges
 
 /* After prepare(). */
 extern LetterChanges letters_finish(Letters *letters);
+
+/*
+ * For a read that workers share.  Each begins with the letters that stand in the leader, and
+ * reports those that it has written or withdrawn.  letters_end_part() returns `refused`.
+ */
+extern void letters_pack_standing(const Letters *letters, StringInfo message);
+extern void letters_unpack_standing(Letters *letters, StringInfo message);
+extern int64 letters_end_part(Letters *letters, StringInfo report);
+extern void letters_join(Letters *letters, StringInfo report);
 
 #endif

@@ -17,6 +17,7 @@
 #ifndef RIVET_SINK_H
 #define RIVET_SINK_H
 
+#include "row/crew.h"
 #include "row/letters.h"
 #include "row/source.h"
 
@@ -40,6 +41,13 @@ typedef struct SinkQuota
 	int in_all;
 	const char *alternative; /* in a remedy, after "or" */
 } SinkQuota;
+
+typedef struct SinkPart
+{
+	int number;		 /* from 1 */
+	StringInfo note; /* from split() */
+	Outbox *outbox;
+} SinkPart;
 
 typedef struct SinkOps
 {
@@ -89,6 +97,22 @@ typedef struct SinkOps
 	/* With send_off() and commit(): does what it can of the latter without waiting, before it. */
 	void (*start_commit)(Sink *sink, const char *intent);
 
+	/*
+	 * Optional: for a read that workers share; see row/crew.h.  Between two rows the leader calls
+	 * split().  Each worker then calls open() with `part` set, which must change nothing, and
+	 * write(); and end_part() in place of prepare().  All have ended when the leader calls join()
+	 * with each one's report, so its own prepare() and commit() cover the rows of all.
+	 */
+	void (*split)(Sink *sink, StringInfo note);
+	void (*end_part)(Sink *sink, StringInfo report);
+	void (*join)(Sink *sink, StringInfo report); /* optional */
+
+	/* Optional, in the leader and between rows: a part has sent something through its outbox. */
+	void (*take)(Sink *sink, Parcel *parcel);
+
+	/* Optional: this process has read its share, and should do now what work its rows still need. */
+	void (*drain)(Sink *sink);
+
 	/* In place of open(): the target as it is; see row/side.h.  Changes nothing. */
 	Side *(*inspect)(Sink *sink);
 
@@ -117,6 +141,8 @@ struct Sink
 	bool is_full;		  /* each run sends all rows */
 	bool is_dry;   /* no rows follow, so open() must change nothing; a run may be under way */
 	bool resuming; /* earlier runs delivered rows that this one will not send again */
+
+	const SinkPart *part; /* NULL but in a parallel worker */
 
 	/* The source's, or NIL.  They stand in for write(); their rows count as run_totals.rows_landed.
 	 */

@@ -99,6 +99,8 @@ struct ReadRequest
 	/* From look_up() in a cdc source: no change so far is past it, and all later ones are. */
 	uint64 position;
 
+	struct Crew *crew; /* see row/crew.h; or NULL */
+
 	/* Build each row's values in here: emit() resets it. */
 	MemoryContext row_context;
 
@@ -139,6 +141,9 @@ typedef struct SourceOps
 	 * yields no version of a row that a read from request->next would.
 	 */
 	void (*look_up)(Source *source, ReadRequest *request, List *keys);
+
+	/* Optional, in a worker and after describe(): its share of a read; see row/crew.h. */
+	void (*read_part)(Source *source, ReadRequest *request, StringInfo task, StringInfo report);
 
 	/* Optional: there will be no more reads, and the transaction is about to commit. */
 	void (*finish)(Source *source);

@@ -58,6 +58,8 @@ zerobus_open(Sink *sink, RowSchema *schema)
 	WindowLimits limits = zerobus_pool_limits(&self->settings);
 	int size = is_one_partition(self) ? 1 : zerobus_pool_size(&self->settings, sink->memo);
 
+	if (sink->part != NULL)
+		sink->memo = unpack_text(sink->part->note);
 	zerobus_table_open(table, sink, schema);
 	*streams = (ZerobusStreams){
 		.settings = &self->settings,
@@ -140,6 +142,21 @@ zerobus_prepare(Sink *sink)
 	return NULL;
 }
 
+/* A part looks the table up as a later run would, so it needs the memo as it is now. */
+static void
+zerobus_split(Sink *sink, StringInfo note)
+{
+	zerobus_table_ensure(((ZerobusSink *) sink)->streams.table);
+	pack_text(note, sink->memo);
+}
+
+static void
+zerobus_end_part(Sink *sink, StringInfo report)
+{
+	zerobus_flush(sink);
+	window_pool_close(((ZerobusSink *) sink)->pool);
+}
+
 static Side *
 inspect(Sink *sink)
 {
@@ -168,6 +185,8 @@ static const SinkOps zerobus_ops = {
 	.flush = zerobus_flush,
 	.send_off = zerobus_send_off,
 	.prepare = zerobus_prepare,
+	.split = zerobus_split,
+	.end_part = zerobus_end_part,
 	.check_access = check_access,
 	.explain = explain,
 	.inspect = inspect,

@@ -122,7 +122,7 @@ zerobus_table_open(ZerobusTable *table, Sink *sink, RowSchema *schema)
 		evolve_plan(sink, schema, found.columns, &zerobus_types, table->name, &table->alterations);
 	number_columns(table->plan->table);
 	table->view = sink->mode == MODE_CHANGES ? zerobus_view_plan(table) : NULL;
-	table->is_ensured = !zerobus_ddl_is_needed(table, found);
+	table->is_ensured = sink->part != NULL || !zerobus_ddl_is_needed(table, found);
 }
 
 void
