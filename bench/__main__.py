@@ -9,7 +9,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path as FilePath
 
-from bench import idle, latency, letters, many, pacing, report, scale, status
+from bench import idle, latency, letters, many, pacing, parallel, report, scale, status
 from bench.meter import Cost, Meter
 from bench.paths import PATHS
 from bench.paths.base import Path
@@ -26,10 +26,12 @@ SETTINGS = {
     "autovacuum": "off",
     "jit": "off",
     "max_replication_slots": 20,
-    "max_parallel_workers_per_gather": 0,
+    "max_parallel_workers_per_gather": 0,  # So a job that does not ask for workers is one process, as COPY is.
 }
+# A race is of each tool at its best, and this is PostgreSQL's default.
+RACE_SETTINGS = SETTINGS | {"max_parallel_workers_per_gather": 2}
 # These print tables of their own. The last two restart the server.
-TABLES = {module.NAME: module.table for module in (letters, idle, status, scale, many, latency)}
+TABLES = {module.NAME: module.table for module in (parallel, letters, idle, status, scale, many, latency)}
 DEFAULT_PATHS = ["pull", "foreign_scan", "insert_all", "parquet", "write", "zerobus", "capture", *TABLES, compare.NAME]
 # Quick statements are repeated within a sample, so that the 10 ms ticks of exited processes' CPU time do not matter.
 SAMPLE_CPU_SECONDS = 0.4
@@ -132,7 +134,7 @@ def print_limits(tls: Identity | None, arguments: argparse.Namespace) -> None:
 
 def print_peers(tls: Identity | None, arguments: argparse.Namespace) -> None:
     workloads = chosen_workloads(arguments, (name for name in WORKLOADS if WORKLOADS[name].judged))
-    with temporary_cluster(SETTINGS) as cluster:
+    with temporary_cluster(RACE_SETTINGS) as cluster:
         for line in compare.table(cluster, tls, workloads, arguments):
             print(line, flush=True)
 

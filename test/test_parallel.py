@@ -121,8 +121,8 @@ def test_later_read_sends_only_what_is_new(db):
     log = Dataset(db)
     define(db, incremental(), files(log))
     db.run("j")
-    db.sql("UPDATE t SET n = 2 WHERE mod(id, 5) = 0")
-    assert (run_shared(db).rows_read, db.run("j").rows_read) == (ROWS / 5, 0)
+    db.sql("UPDATE t SET n = 2 WHERE id <= 100 OR mod(id, 5) = 0")
+    assert (run_shared(db).rows_read, db.run("j").rows_read) == (ROWS / 5 + 80, 0)
     assert sorted(log.query(CURRENT_STATE)) == db.sql("TABLE t ORDER BY id")
 
 

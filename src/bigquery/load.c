@@ -259,7 +259,9 @@ open_encoder(LoadSink *self)
 		initStringInfo(&self->lines);
 		return;
 	}
-	self->parquet = self->sink.part != NULL ? parquet_relay(plan, PARQUET_ZSTD, self->sink.part->outbox) : parquet_writer_create(plan, PARQUET_ZSTD, take_bytes, self);
+	self->parquet = self->sink.part != NULL
+						? parquet_relay(plan, PARQUET_ZSTD, self->sink.part->outbox)
+						: parquet_writer_create(plan, PARQUET_ZSTD, take_bytes, self);
 	parquet_limit_row_size(self->parquet, MAX_PARQUET_ROW_BYTES);
 }
 

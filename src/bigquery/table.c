@@ -192,7 +192,7 @@ bigquery_table_look_up(BigQueryTable *table, const Sink *sink)
 	choose_name(table, sink);
 	bigquery_table_connect(table);
 	return adopt_resource(table, sink->part != NULL ? unpack_table(table, sink->part->note)
- : bigquery_table_fetch(table, table->id));
+													: bigquery_table_fetch(table, table->id));
 }
 
 static void
@@ -227,7 +227,8 @@ bigquery_table_open(BigQueryTable *table, Sink *sink, RowSchema *schema)
 		evolve_plan(sink, schema, existing, &bigquery_types, table->name, &table->alterations);
 	if (table->is_new)
 		plan_creation(table);
-	table->view = sink->mode == MODE_CHANGES && sink->part == NULL ? bigquery_view_plan(table) : NULL;
+	table->view =
+		sink->mode == MODE_CHANGES && sink->part == NULL ? bigquery_view_plan(table) : NULL;
 	table->merge = sink->mode == MODE_UPSERT ? merge_begin(table) : NULL;
 }
 

@@ -45,7 +45,7 @@ typedef struct BigQueryTable
 	bool has_rows;			   /* when it was opened, counting streamed ones */
 	const char *creation_time; /* tells it from another of its name; NULL while it is missing */
 
-	const json_t *found;	   /* the resource as it was opened, or NULL */
+	const json_t *found; /* the resource as it was opened, or NULL */
 
 	/* What bigquery_table_ensure() has to do, and when it last changed the columns. */
 	MemoryContext context;

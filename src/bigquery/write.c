@@ -95,7 +95,9 @@ write_open(Sink *sink, RowSchema *schema)
 	if (sink->mode == MODE_REPLACE || sink->mode == MODE_UPSERT)
 	{
 		self->is_staged = sink->part != NULL;
-		self->staging = sink->part != NULL ? unpack_text(sink->part->note) : psprintf("%s%s", staging_prefix(sink), bigquery_job_new_id());
+		self->staging = sink->part != NULL
+							? unpack_text(sink->part->note)
+							: psprintf("%s%s", staging_prefix(sink), bigquery_job_new_id());
 		self->partitions = partitions_create(table, self->max_partitions);
 	}
 	self->stream =

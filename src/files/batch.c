@@ -149,7 +149,8 @@ batch_open_file(Batch *batch, const char *label)
 {
 	if (batch->files == 0)
 		create_staging(batch);
-	strlcpy(batch->file_path, staged_path(batch, psprintf(INT64_FORMAT ".%s", batch->next_number++, label)),
+	strlcpy(batch->file_path,
+			staged_path(batch, psprintf(INT64_FORMAT ".%s", batch->next_number++, label)),
 			sizeof(batch->file_path));
 	batch->file = disk_create_file(batch->file_path);
 	batch->file_bytes = 0;

@@ -36,7 +36,8 @@ extern RowSchema *delivery_shape(Route *route, const RowSchema *source_schema);
 
 /* In the transaction of the read. */
 extern Delivery *delivery_open(Route *route, const RowSchema *source_schema);
-extern Delivery *delivery_open_at(Route *route, const RowSchema *source_schema, const RouteState *state);
+extern Delivery *delivery_open_at(Route *route, const RowSchema *source_schema,
+								  const RouteState *state);
 extern void delivery_prepare(Delivery *delivery);
 
 /* Commits it: lazily if the job has many tables, unless a sink is about to act on its intent. */

@@ -109,7 +109,8 @@ fanout_read(Source *source, const RowSchema *schema, List *deliveries, const Boo
 
 	fanout.request.until = until;
 	if (!spool_is_source(source))
-		fanout.throttle = throttle_create(first->route->table->defined_by->rate_limit, fanout.request.schema);
+		fanout.throttle =
+			throttle_create(first->route->table->defined_by->rate_limit, fanout.request.schema);
 	progress_set_share(step_share(&first->state.bookmark));
 	progress_set_phase(PHASE_READING);
 	if (source->spec->replication.type != REPLICATION_FULL)

@@ -105,8 +105,8 @@ begin_changes(Outlet *outlet)
 
 	/* Where rows show one by one, the truncate of a full job is the mark that all are there. */
 	outlet->truncates_last = sink->is_full && sink->ops->flush != NULL;
-	if (bookmark_is_empty(&outlet->delivery->state.bookmark) && !outlet->truncates_last && sink->part == NULL &&
-		(sink->is_full || !sink->target_is_new))
+	if (bookmark_is_empty(&outlet->delivery->state.bookmark) && !outlet->truncates_last &&
+		sink->part == NULL && (sink->is_full || !sink->target_is_new))
 		write_truncate(outlet);
 }
 

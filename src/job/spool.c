@@ -157,7 +157,8 @@ read_copy(Source *source, ReadRequest *request)
 	request->step.ended_early = step_is_unfinished(&request->next);
 }
 
-static const SinkOps spool_sink_ops = {.name = "a spool", .write = spool_write, .end_page = spool_end_page};
+static const SinkOps spool_sink_ops = {
+	.name = "a spool", .write = spool_write, .end_page = spool_end_page};
 static const SourceOps spool_source_ops = {.describe = describe_copy, .read = read_copy};
 
 bool

@@ -97,7 +97,7 @@ begin_walk(Backfill *backfill)
 	backfill->sieve.first = backfill->first;
 	backfill->sieve.origin = backfill->selection->schema->ncolumns;
 	backfill->sieve.asks_place = backfill->first != NULL && backfill->tells_ancient_rows &&
-					  EpochFromFullTransactionId(ReadNextFullTransactionId()) > 0;
+								 EpochFromFullTransactionId(ReadNextFullTransactionId()) > 0;
 	return walk;
 }
 
@@ -107,7 +107,8 @@ columns_of(const Walk *walk)
 	const Backfill *backfill = walk->backfill;
 
 	return psprintf("%s%s%s", selection_columns(backfill->selection),
-					backfill->sieve.leaves != NULL || backfill->first != NULL ? ", xmin, tableoid" : "",
+					backfill->sieve.leaves != NULL || backfill->first != NULL ? ", xmin, tableoid"
+																			  : "",
 					backfill->sieve.asks_place ? ", ctid" : "");
 }
 
@@ -152,7 +153,8 @@ static void
 read_ranges(Walk *walk, List *ranges)
 {
 	Backfill *backfill = walk->backfill;
-	int done = selection_scan_ranges(backfill->selection, columns_of(walk), backfill->condition, ranges, backfill->snapshot, &backfill->sieve);
+	int done = selection_scan_ranges(backfill->selection, columns_of(walk), backfill->condition,
+									 ranges, backfill->snapshot, &backfill->sieve);
 	const BlockRange *last = list_nth(ranges, done - 1);
 
 	move_to(backfill, last->leaf, last->end);
@@ -185,8 +187,8 @@ backfill_step(Backfill *backfill)
 	Walk walk = begin_walk(backfill);
 	const Selection *selection = backfill->selection;
 	char *sql = selection_sql(selection, columns_of(&walk), backfill->condition);
-	bool may_step =
-		step_may_end(backfill->sieve.request) && selection->sees_xmin && walk.blocks > walk.range_blocks;
+	bool may_step = step_may_end(backfill->sieve.request) && selection->sees_xmin &&
+					walk.blocks > walk.range_blocks;
 	ScanEstimate estimate = {0};
 
 	if (may_step || backfill->first != NULL)

@@ -360,7 +360,8 @@ read_by_log(const Selection *selection, Captured *captured, ReadRequest *request
 	LogRead read = begin_read(selection, captured, &request->from);
 	const char *state = request->from.state;
 	const char *reason = state != NULL ? check_stream(&read) : NULL;
-	Backfill copy = {selection, read.leaves, read.snapshot, .sieve = {request}, .tells_ancient_rows = true};
+	Backfill copy = {selection, read.leaves, read.snapshot, .sieve = {request},
+					 .tells_ancient_rows = true};
 
 	if (reason != NULL)
 		read_note_new_copy(selection->spec, reason);

@@ -291,8 +291,8 @@ scan_sql(const SnapshotRead *read)
 static Backfill
 plan_backfill(SnapshotRead *read)
 {
-	return (Backfill){
-read->selection, read->leaves, read->moment->snapshot, scan_condition(read), sieve_of(read)};
+	return (Backfill){read->selection, read->leaves, read->moment->snapshot, scan_condition(read),
+					  sieve_of(read)};
 }
 
 static void
@@ -382,7 +382,8 @@ by_snapshot_skip(Selection *selection, Leaves *leaves, Moment *moment, Bookmark 
 		return false;
 	compare_with_last_run(&read, bookmark->state);
 	sieve = sieve_of(&read);
-	if (!scan_if_cheap(scan_sql(&read), moment->snapshot, sieve_pass, &sieve) || sieve.row.number > 0)
+	if (!scan_if_cheap(scan_sql(&read), moment->snapshot, sieve_pass, &sieve) ||
+		sieve.row.number > 0)
 		return false;
 	*bookmark = next_bookmark(&read);
 	return true;

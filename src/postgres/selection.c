@@ -145,7 +145,8 @@ range_condition(const BlockRange *range)
 }
 
 int
-selection_scan_ranges(const Selection *selection, const char *columns, const char *condition, List *ranges, Snapshot snapshot, Sieve *sieve)
+selection_scan_ranges(const Selection *selection, const char *columns, const char *condition,
+					  List *ranges, Snapshot snapshot, Sieve *sieve)
 {
 	int done = scan_ranges(selection_sql(selection, columns, condition), ranges, snapshot, sieve);
 	MemoryContext scratch;
@@ -155,7 +156,8 @@ selection_scan_ranges(const Selection *selection, const char *columns, const cha
 		return done;
 	scratch = AllocSetContextCreate(CurrentMemoryContext, "rivet range", ALLOCSET_DEFAULT_SIZES);
 	caller = MemoryContextSwitchTo(scratch);
-	for (done = 0; done < list_length(ranges) && (done == 0 || !step_is_full(sieve->request)); done++)
+	for (done = 0; done < list_length(ranges) && (done == 0 || !step_is_full(sieve->request));
+		 done++)
 	{
 		scan_execute(
 			selection_sql(selection, columns,

@@ -34,7 +34,9 @@ extern char *selection_columns(const Selection *selection);
 extern char *selection_sql(const Selection *selection, const char *columns, const char *condition);
 
 /* Runs that statement as scan_ranges() does, whatever its plan. */
-extern int selection_scan_ranges(const Selection *selection, const char *columns, const char *condition, List *ranges, Snapshot snapshot, Sieve *sieve);
+extern int selection_scan_ranges(const Selection *selection, const char *columns,
+								 const char *condition, List *ranges, Snapshot snapshot,
+								 Sieve *sieve);
 
 /* The condition that the column compares so with `value`, or is NULL; none if `value` is NULL. */
 extern char *selection_bound(const RowColumn *column, const char *comparison, const char *value);

@@ -96,7 +96,8 @@ obstacle_in(const QueryDesc *query)
 	if (query->plannedstmt->subplans != NIL)
 		return "Its \"where\", or a row security policy, has a subquery.";
 	if (max_parallel_hazard(scan_analyze(query->sourceText)) != PROPARALLEL_SAFE)
-		return "Its \"where\", or a row security policy, calls a function that is not PARALLEL SAFE.";
+		return "Its \"where\", or a row security policy, calls a function that is not PARALLEL "
+			   "SAFE.";
 	return NULL;
 }
 

@@ -142,5 +142,6 @@ void
 sieve_join(const Sieve *sieve, StringInfo report)
 {
 	if (sieve->greatest != NULL)
-		note_cursor(sieve, cursor_value_parse(sieve->type, unpack_text(report), "a worker's cursor"));
+		note_cursor(sieve,
+					cursor_value_parse(sieve->type, unpack_text(report), "a worker's cursor"));
 }

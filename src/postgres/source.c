@@ -70,7 +70,7 @@ read_rows(Source *base, ReadRequest *request)
 
 	if (base->spec->replication.type == REPLICATION_FULL)
 		scan_sift(selection_sql(selection, selection_columns(selection), NULL),
-					 GetTransactionSnapshot(), &(Sieve){request});
+				  GetTransactionSnapshot(), &(Sieve){request});
 	else if (source->captured != NULL)
 		read_by_log(selection, source->captured, request);
 	else if (source->leaves == NULL)

@@ -273,9 +273,10 @@ refuse_more(const Letters *self, const char *column, const ValueFault *fault)
 {
 	ereport(ERROR, errcode(ERRCODE_CONFIGURATION_LIMIT_EXCEEDED),
 			errmsg("\"%s\" would have more than %d dead letters", self->target, self->limit),
-			fault == NULL ? 0 : column != NULL ? errdetail("The last is for column \"%s\": %s  %s", column,
-									   fault->problem, fault->remedy)
-						   : errdetail("The last: %s  %s", fault->problem, fault->remedy),
+			fault == NULL	 ? 0
+			: column != NULL ? errdetail("The last is for column \"%s\": %s  %s", column,
+										 fault->problem, fault->remedy)
+							 : errdetail("The last: %s  %s", fault->problem, fault->remedy),
 			errhint("Repair the cause and call rivet_retry(), or raise \"max_dead_letters\" in "
 					"the job's options."));
 }
@@ -561,10 +562,12 @@ letters_join(Letters *letters, StringInfo report)
 		char *news = unpack_text(report);
 
 		if (news != NULL)
-			post(letters, letter, MemoryContextStrdup(letters->context, news), false, letters->tickets);
+			post(letters, letter, MemoryContextStrdup(letters->context, news), false,
+				 letters->tickets);
 		else
 			withdraw(letters, letter);
 	}
-	if (letters->standing > before && letters->standing + list_length(letters->refusals) > letters->limit)
+	if (letters->standing > before &&
+		letters->standing + list_length(letters->refusals) > letters->limit)
 		refuse_more(letters, NULL, NULL);
 }

@@ -110,7 +110,8 @@ typedef struct SinkOps
 	/* Optional, in the leader and between rows: a part has sent something through its outbox. */
 	void (*take)(Sink *sink, Parcel *parcel);
 
-	/* Optional: this process has read its share, and should do now what work its rows still need. */
+	/* Optional: this process has read its share, and should do now what work its rows still need.
+	 */
 	void (*drain)(Sink *sink);
 
 	/* In place of open(): the target as it is; see row/side.h.  Changes nothing. */
