@@ -23,7 +23,7 @@ WORKERS = "SELECT pid FROM pg_stat_activity WHERE backend_type = 'parallel worke
 def create_table(db, partitioned=False):
     """50 rows fill a block. gate() stops each process in any block but the first two, so that all get a share."""
     db.sql(f"""
-        CREATE FUNCTION gate(id int) RETURNS bool LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE AS
+        CREATE FUNCTION gate(id int) RETURNS bool LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE COST 10000 AS
           'BEGIN IF id > 100 AND mod(id, 25) = 0 THEN PERFORM pg_advisory_xact_lock_shared({GATE}); END IF;
            RETURN true; END';
         CREATE TABLE t (id int PRIMARY KEY, day date, n numeric(5, 1), pad text)
