@@ -7,6 +7,7 @@
 #include <math.h>
 
 #include "utils/builtins.h"
+#include "utils/memutils.h"
 #include "utils/numeric.h"
 #include "utils/timestamp.h"
 
@@ -96,8 +97,15 @@ JsonbValue *
 config_parse_value(const char *json)
 {
 	JsonbValue *value = palloc(sizeof(JsonbValue));
+	MemoryContext scratch =
+		AllocSetContextCreate(CurrentMemoryContext, "rivet parser", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext caller = MemoryContextSwitchTo(scratch);
+	Datum parsed = DirectFunctionCall1(jsonb_in, CStringGetDatum(json));
 
-	JsonbToJsonbValue(DatumGetJsonbP(DirectFunctionCall1(jsonb_in, CStringGetDatum(json))), value);
+	/* A job parses its sinks for each table, and the parser leaves many times their size behind. */
+	MemoryContextSwitchTo(caller);
+	JsonbToJsonbValue(DatumGetJsonbPCopy(parsed), value);
+	MemoryContextDelete(scratch);
 	return value;
 }
 

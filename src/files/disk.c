@@ -65,7 +65,9 @@ disk_check_writable(const char *path)
 static char *
 resolve(const char *path)
 {
-	return realpath(path, palloc(PATH_MAX));
+	char resolved[PATH_MAX];
+
+	return realpath(path, resolved) != NULL ? pstrdup(resolved) : NULL;
 }
 
 bool

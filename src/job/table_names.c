@@ -90,7 +90,7 @@ table_name_key(const Job *job, const char *spelling)
 	char *key;
 
 	if (is_local(job))
-		return quote_qualified_identifier(name.schema, name.table);
+		return psprintf("%s.%s", quote_identifier(name.schema), quote_identifier(name.table));
 	key = psprintf("%s.%s", name.schema, name.table);
 	return asc_tolower(key, strlen(key));
 }
