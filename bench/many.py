@@ -27,7 +27,7 @@ def create_tables(db: Database, schema: str, count: int, rows: int) -> None:
     db.sql(f"CREATE SCHEMA {schema}")
     for number in range(count):
         db.sql(
-            f"CREATE TABLE {schema}.t{number} (id bigint PRIMARY KEY, name text, amount numeric(12, 2), at timestamptz);"
+            f"CREATE TABLE {schema}.t{number} (id bigint PRIMARY KEY, name text, amount numeric(9, 2), at timestamptz);"
             f"INSERT INTO {schema}.t{number} SELECT g, md5(g::text), g / 7.0, now() FROM generate_series(1, {rows}) g"
         )
 
