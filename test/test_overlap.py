@@ -77,11 +77,12 @@ def test_failure_of_a_pending_table_is_its_own(db, zerobus):
     assert db.column("SELECT source_table FROM rivet.standings WHERE failed") == ["s.t1"]
 
 
-def test_pending_tables_are_bounded(db, zerobus):
+def test_pending_tables_are_bounded_and_hand_on_their_connections(db, zerobus):
     make(db, 36)
     to_lake(db, zerobus)
     assert db.run("j").rows_written == len(zerobus.streams) == 36
     assert zerobus.streams[1].opened < zerobus.streams[0].half_closed < zerobus.streams[32].opened
+    assert len({stream.connection for stream in zerobus.streams}) <= 32
 
 
 def test_pending_table_is_sent_again_after_a_lost_call(db, zerobus):

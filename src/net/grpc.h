@@ -101,8 +101,9 @@ typedef struct GrpcMessage
 } GrpcMessage;
 
 /*
- * A channel connects when a call needs it, and again after a loss or a GOAWAY. It closes when the
- * current memory context is reset. service is for messages: "Spanner".
+ * A channel connects when a call needs it, and again after a loss or a GOAWAY. It ends when the
+ * current memory context is reset, and leaves an idle connection to the next channel. service is
+ * for messages: "Spanner".
  */
 extern GrpcChannel *grpc_channel_create(const char *service, const Endpoint *endpoint,
 										TokenSource *tokens);

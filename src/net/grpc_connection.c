@@ -2,7 +2,8 @@
  * One HTTP/2 connection and its streams.
  *
  * nghttp2 never holds a pointer to a call: callbacks find it by stream id, so a call can be freed
- * at any moment. A connection is freed only by its own handler or with its channel.
+ * at any moment. A connection is freed only by its own handler or with its channel.  One that is
+ * sound and quiet by then is parked instead, for the next channel to the same endpoint.
  */
 #include "postgres.h"
 
@@ -10,6 +11,7 @@
 #include <openssl/ssl.h>
 
 #include "storage/latch.h"
+#include "utils/memutils.h"
 
 #include "net/grpc_internal.h"
 
@@ -24,9 +26,14 @@
 /* After this much, other sockets and the caller get their turn. */
 #define MAX_BYTES_PER_EVENT ((size_t) 1024 * 1024)
 
+/* A firewall may forget an idle connection without a word. */
+#define MAX_PARKED_MS 30000
+
 struct GrpcConnection
 {
-	dlist_node node;
+	dlist_node node; /* among its channel's, or the parked ones */
+	char *peer;		 /* the endpoint, and whom it was trusted by */
+	int64 parked_at;
 	Transfer transfer;
 	Watch watch;
 	nghttp2_session *session;
@@ -40,6 +47,9 @@ struct GrpcConnection
 	size_t output_end;
 	uint8 output[OUTPUT_TARGET + FRAME_HEADER_SIZE + MAX_DATA_FRAME];
 };
+
+/* Newest first.  There are never more than were once in use together. */
+static dlist_head parked = DLIST_STATIC_INIT(parked);
 
 static GrpcCall *
 find_call(GrpcConnection *connection, int32 stream_id)
@@ -215,6 +225,7 @@ destroy(GrpcConnection *connection, const NetFailure *failure)
 	nghttp2_session_del(connection->session);
 	transfer_close(&connection->transfer);
 	dlist_delete(&connection->node);
+	pfree(connection->peer);
 	pfree(connection);
 }
 
@@ -407,13 +418,14 @@ create_session(GrpcConnection *connection)
 }
 
 static GrpcConnection *
-open_connection(GrpcChannel *channel)
+open_connection(GrpcChannel *channel, const char *peer)
 {
-	GrpcConnection *connection = MemoryContextAlloc(channel->context, sizeof(GrpcConnection));
+	GrpcConnection *connection = MemoryContextAlloc(TopMemoryContext, sizeof(GrpcConnection));
 	CURL *easy;
 
 	/* Retired until it is whole, so that an error below leaves nothing that takes calls. */
 	memset(connection, 0, offsetof(GrpcConnection, output));
+	connection->peer = MemoryContextStrdup(TopMemoryContext, peer);
 	connection->retired = true;
 	connection->watch = (Watch){.handle = handle, .arg = connection};
 	dlist_init(&connection->calls);
@@ -435,6 +447,44 @@ open_connection(GrpcChannel *channel)
 	return connection;
 }
 
+static bool
+takes_calls(const GrpcConnection *connection)
+{
+	return !connection->retired && !connection->write_failed &&
+		   nghttp2_session_check_request_allowed(connection->session);
+}
+
+static void
+retire(GrpcConnection *connection)
+{
+	connection->retired = true;
+	wake(connection);
+}
+
+static GrpcConnection *
+unpark_or_open(GrpcChannel *channel)
+{
+	const Endpoint *endpoint = channel->endpoint;
+	char *peer =
+		psprintf("%s %s", endpoint->url, endpoint->ca_file != NULL ? endpoint->ca_file : "");
+	dlist_iter iter;
+
+	dlist_foreach(iter, &parked)
+	{
+		GrpcConnection *connection = dlist_container(GrpcConnection, node, iter.cur);
+
+		if (!takes_calls(connection) || loop_now() - connection->parked_at > MAX_PARKED_MS)
+			retire(connection);
+		else if (strcmp(connection->peer, peer) == 0)
+		{
+			dlist_delete(&connection->node);
+			dlist_push_head(&channel->connections, &connection->node);
+			return connection;
+		}
+	}
+	return open_connection(channel, peer);
+}
+
 static GrpcConnection *
 usable_connection(GrpcChannel *channel)
 {
@@ -442,13 +492,11 @@ usable_connection(GrpcChannel *channel)
 	{
 		GrpcConnection *newest = dlist_head_element(GrpcConnection, node, &channel->connections);
 
-		if (!newest->retired && !newest->write_failed &&
-			nghttp2_session_check_request_allowed(newest->session))
+		if (takes_calls(newest))
 			return newest;
-		newest->retired = true;
-		wake(newest);
+		retire(newest);
 	}
-	return open_connection(channel);
+	return unpark_or_open(channel);
 }
 
 /* Each header is "name: value". */
@@ -520,11 +568,32 @@ grpc_time_out(GrpcCall *call, int64 waited)
 	grpc_stream_close(call);
 }
 
+/* A cancellation that has yet to be sent is better said by closing. */
+static bool
+is_quiet(GrpcConnection *connection)
+{
+	return connection->greeted && dlist_is_empty(&connection->calls) &&
+		   connection->output_start == connection->output_end &&
+		   !nghttp2_session_want_write(connection->session);
+}
+
 void
 grpc_connections_close(GrpcChannel *channel)
 {
 	static const NetFailure closed = {.detail = "The channel was closed", .permanent = true};
 
 	while (!dlist_is_empty(&channel->connections))
-		destroy(dlist_head_element(GrpcConnection, node, &channel->connections), &closed);
+	{
+		GrpcConnection *connection =
+			dlist_head_element(GrpcConnection, node, &channel->connections);
+
+		if (!is_quiet(connection) || !takes_calls(connection))
+		{
+			destroy(connection, &closed);
+			continue;
+		}
+		connection->parked_at = loop_now();
+		dlist_delete(&connection->node);
+		dlist_push_head(&parked, &connection->node);
+	}
 }

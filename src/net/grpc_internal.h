@@ -25,7 +25,7 @@ struct GrpcChannel
 	const char *service;
 	const Endpoint *endpoint;
 	TokenSource *tokens;
-	MemoryContext context; /* holds connections and messages */
+	MemoryContext context; /* holds messages */
 	MemoryContextCallback on_reset;
 	dlist_head connections; /* newest first; the others are finishing their calls */
 	dlist_head spares;		/* released messages, whose pages are already mapped */
