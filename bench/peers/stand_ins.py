@@ -20,7 +20,8 @@ from cloud.faults import Fail
 from cloud.rpc import Call, Method, StreamMethod
 from cloud.service import Request
 from cloud.spanner.service import SERVICE_NAME as SPANNER
-from cloud.spanner.stream import Part
+from cloud.spanner.stream import Part, metadata_of
+from cloud.spanner.types import Type
 from cloud.tls import Identity
 from cloud.zerobus.service import TABLE_HEADER
 
@@ -125,7 +126,7 @@ class Spanner(SpannerSource):
 
     def serve_ingestr(self) -> None:
         """It learns the columns from a first row, and would read every UUID as NULL."""
-        columns = [(name, "STRING" if kind.code == "UUID" else kind) for name, kind in self._scripts[0].columns]
+        columns = [(name, Type("STRING") if kind.code == "UUID" else kind) for name, kind in self._scripts[0].columns]
         self._serve_also(columns, slice(None), "")
         self._serve_also(columns, slice(1), "LIMIT 1")
 
@@ -134,7 +135,10 @@ class Spanner(SpannerSource):
 
     def _serve_also(self, columns: Any, share: slice, containing: str) -> None:
         messages = [step for step in self._scripts[0].attempts[0] if isinstance(step, bytes)]
-        self.script(columns, [Part(), *messages[share]], containing=containing)
+        first, *rest = messages[share] or [b""]
+        # faucet takes a message without values for the end, so the metadata joins the first rows.
+        metadata = Part().to_proto(metadata_of(columns)).SerializeToString()
+        self.script(columns, [metadata + first, *rest], containing=containing)
 
     def _admit(self, request: Request) -> None:
         pass
