@@ -122,7 +122,7 @@ def test_invalid_values_become_null_on_request(db, bigquery, define, method):
 
 def test_short_strings_that_are_all_escapes(db, bigquery, define):
     """Room for a row's short strings is made before their lengths are known."""
-    names = [f"c{n}" for n in range(40)]
+    names = [f"c{n}" for n in range(14)]  # More would be compressed.
     columns = ", ".join(f"repeat(chr(1), id) AS {name}" for name in names)
     db.sql(f"CREATE TABLE t AS SELECT id, {columns} FROM generate_series(126, 100, -1) id")
     db.run(define(db))
