@@ -9,7 +9,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path as FilePath
 
-from bench import idle, latency, letters, many, pacing, parallel, report, scale, status
+from bench import idle, latency, letters, many, pacing, parallel, partitions, report, scale, status
 from bench.meter import Cost, Meter
 from bench.paths import PATHS
 from bench.paths.base import Path
@@ -31,7 +31,7 @@ SETTINGS = {
 # A race is of each tool at its best, and this is PostgreSQL's default.
 RACE_SETTINGS = SETTINGS | {"max_parallel_workers_per_gather": 2}
 # These print tables of their own. The last two restart the server.
-TABLES = {module.NAME: module.table for module in (parallel, letters, idle, status, scale, many, latency)}
+TABLES = {module.NAME: module.table for module in (parallel, partitions, letters, idle, status, scale, many, latency)}
 DEFAULT_PATHS = ["pull", "foreign_scan", "insert_all", "parquet", "write", "zerobus", "capture", *TABLES, compare.NAME]
 # Quick statements are repeated within a sample, so that the 10 ms ticks of exited processes' CPU time do not matter.
 SAMPLE_CPU_SECONDS = 0.4

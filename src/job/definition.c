@@ -337,7 +337,10 @@ definition_read_table(JobTable *table, Config *source, List *sinks)
 		config_reject(linitial(sinks), "role",
 					  "Every sink is secondary, so nothing could fail a run.",
 					  "Make at least one \"primary\".");
-	split_check(table);
+
+	/* For a service, "parallel" counts streams, which all run in one process. */
+	if (table->source->spec->server == NULL)
+		split_check(table);
 }
 
 #define MAX_PARALLEL 1024

@@ -317,7 +317,7 @@ deliver_step(TableRun *run)
 	 * cannot add to a spool.
 	 */
 	if (secondaries != NIL && spec->uris == NIL && spec->replication.type != REPLICATION_CDC &&
-		!current_run.is_retry && table->defined_by->parallel <= 1)
+		!current_run.is_retry && (table->defined_by->parallel <= 1 || spec->server != NULL))
 		primaries.fill = spool_create(table->source);
 
 	primaries.may_overlap = table->is_listed && table_routes(table, true) == NIL;
@@ -354,6 +354,7 @@ try_step(TableRun *run)
 {
 	ErrorData *error;
 
+	current_run.parallel = run->turn->table->defined_by->parallel;
 	current_run.asks_restart = false;
 	error = transaction_try(run_step, run);
 	if (error == NULL || !current_run.asks_restart)
