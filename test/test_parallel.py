@@ -258,7 +258,7 @@ def test_workers_have_the_owners_rights(db, alice):
     ("source", "settings", "reason"),
     [
         ({"where": "random() >= 0"}, {}, "not PARALLEL SAFE"),
-        ({"where": "id > (SELECT count(*) FROM pg_am WHERE false)"}, {}, "subquery"),
+        ({"where": "n > (SELECT count(*) FROM pg_am WHERE false)"}, {}, "subquery"),
         ({"table": "sorted"}, {}, "not just a sequential scan"),
         ({}, {"max_parallel_workers": 0}, "No more workers"),
     ],
