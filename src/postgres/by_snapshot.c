@@ -358,6 +358,7 @@ read_by_snapshot(Selection *selection, Leaves *leaves, Moment *moment, ReadReque
 	{
 		Sieve sieve = sieve_of(&read);
 
+		sieve.plain_sql = selection_sql(selection, selection_columns(selection), NULL);
 		scan_sift(scan_sql(&read), moment->snapshot, &sieve);
 		request->next = next_bookmark(&read);
 	}

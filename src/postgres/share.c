@@ -89,13 +89,19 @@ stop_after_range(Queue *queue)
 	SpinLockRelease(&queue->mutex);
 }
 
-/* Each process would run a subquery by itself, and might get another answer. */
+/*
+ * Each process would run a subquery by itself, and might get another answer.  Our own test of xmin
+ * has one, but it compares two ages that the same process has taken.
+ */
 static const char *
-obstacle_in(const QueryDesc *query)
+obstacle_in(const QueryDesc *query, const Sieve *sieve)
 {
-	if (query->plannedstmt->subplans != NIL)
+	bool tests_xmin = sieve->since != NULL;
+
+	if (list_length(query->plannedstmt->subplans) > (tests_xmin ? 1 : 0))
 		return "Its \"where\", or a row security policy, has a subquery.";
-	if (max_parallel_hazard(scan_analyze(query->sourceText)) != PROPARALLEL_SAFE)
+	if (max_parallel_hazard(scan_analyze(tests_xmin ? sieve->plain_sql : query->sourceText)) !=
+		PROPARALLEL_SAFE)
 		return "Its \"where\", or a row security policy, calls a function that is not PARALLEL "
 			   "SAFE.";
 	return NULL;
@@ -106,7 +112,7 @@ launch(Share *share, const QueryDesc *query, int nranges, int64 bytes)
 {
 	Sieve *sieve = share->sieve;
 	Crew *crew = sieve->request->crew;
-	const char *obstacle = crew->obstacle != NULL ? crew->obstacle : obstacle_in(query);
+	const char *obstacle = crew->obstacle != NULL ? crew->obstacle : obstacle_in(query, sieve);
 	StringInfo task = makeStringInfo();
 
 	if (obstacle != NULL)

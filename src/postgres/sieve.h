@@ -28,6 +28,9 @@ typedef struct Sieve
 	int origin;
 	bool asks_place;
 
+	/* With `since`: the statement without the condition that visibility_may_be_new() adds. */
+	const char *plain_sql;
+
 	/* NULL without a cursor column. */
 	CursorValue *greatest;
 	const CursorType *type;
