@@ -111,3 +111,23 @@ def test_the_source_keeps_its_time_zone(db, mode):
     values = "SELECT i::bigint AS id, to_char(to_timestamp(i), 'HH24') AS v FROM generate_series(1, 2) i"
     copy(db, {"query": values, "key": "id"}, mode=mode, columns={"id": {"type": "int"}})
     assert rows(db) == [(1, "09"), (2, "09")]
+
+
+@pytest.mark.parametrize(
+    "type", ["int", "smallint", "numeric(6,2)", "numeric(3,3)", "numeric(2,4)", "numeric(3,-2)", "numeric(99,70)"]
+)
+def test_narrowed_numbers_are_what_a_cast_gives_or_null(db, type):
+    if "numeric" in type:
+        values = """SELECT m * ('1e' || e)::numeric
+            FROM unnest('{0,1,-1,99,1.50,9999,NaN}'::numeric[]) m, generate_series(-6, 6) e"""
+    else:
+        values = """SELECT s * (1::bigint << e) + d
+            FROM unnest('{1,-1}'::int[]) s, unnest('{0,15,31,32}'::int[]) e, generate_series(-1, 1) d"""
+    db.sql(f"""
+        CREATE TABLE src AS SELECT row_number() OVER () AS id, v FROM ({values}) t (v);
+        CREATE TABLE dst (id bigint, v {type});
+        CREATE FUNCTION exactly(v anyelement) RETURNS text LANGUAGE plpgsql AS $$ BEGIN
+            RETURN CASE WHEN v::{type} = v THEN v::{type} END;
+        EXCEPTION WHEN numeric_value_out_of_range THEN RETURN NULL; END $$""")
+    copy(db, {"table": "src"}, mode="append", columns={"v": {"invalid": "null"}})
+    assert db.sql("SELECT id, v::text FROM dst ORDER BY id") == db.sql("SELECT id, exactly(v) FROM src ORDER BY id")

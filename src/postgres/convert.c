@@ -26,6 +26,8 @@
 #include "base/text.h"
 #include "postgres/convert.h"
 #include "postgres/statement.h"
+#include "row/decimal.h"
+#include "row/logical.h"
 
 #define MICROSECOND_DIGITS 6
 
@@ -54,6 +56,11 @@ struct Conversion
 
 	/* Only PostgreSQL's own types take part, so that an error leaves nothing to roll back. */
 	bool is_pure;
+
+	/* If not NULL, converts most values for a fraction of the steps' cost, and leaves the rest. */
+	bool (*shortcut)(const Conversion *conversion, Datum *value);
+	int integer_digits;
+	int scale;
 
 	/* The value in hand. */
 	Datum value;
@@ -367,6 +374,35 @@ plan_steps(const RowColumn *column, Oid from, int32 from_typmod, Oid to, int32 t
 	return steps;
 }
 
+static bool
+narrow_integer(const Conversion *conversion, Datum *value)
+{
+	int64 number = DatumGetInt64(*value);
+
+	if (number != (conversion->to->typid == INT4OID ? (int32) number : (int16) number))
+		return false;
+	*value = Int32GetDatum((int32) number);
+	return true;
+}
+
+static bool
+rescale_numeric(const Conversion *conversion, Datum *value)
+{
+	return decimal_rescale(value, conversion->integer_digits, conversion->scale);
+}
+
+/* Spanner has one size of each, which few tables share.  A scale must lie within its precision. */
+static void
+plan_shortcut(Conversion *conversion, Oid from, const RowColumn *to)
+{
+	if (from == INT8OID && (to->typid == INT4OID || to->typid == INT2OID))
+		conversion->shortcut = narrow_integer;
+	else if (from == NUMERICOID && to->typid == NUMERICOID &&
+			 logical_numeric_limits(to->typmod, &conversion->integer_digits, &conversion->scale) &&
+			 conversion->integer_digits + conversion->scale == (to->typmod - VARHDRSZ) >> 16)
+		conversion->shortcut = rescale_numeric;
+}
+
 Conversion *
 conversion_plan(const RowColumn *from, const RowColumn *to)
 {
@@ -380,6 +416,7 @@ conversion_plan(const RowColumn *from, const RowColumn *to)
 	conversion->to = to;
 	conversion->is_pure = from->typid < FirstGenbkiObjectId && to->typid < FirstGenbkiObjectId;
 	conversion->utc = pg_tzset("GMT");
+	plan_shortcut(conversion, from->typid, to);
 	return conversion;
 }
 
@@ -446,7 +483,9 @@ conversion_apply(Conversion *conversion, const RowSchema *schema, const Row *row
 	ErrorData *error;
 	ValueFault fault;
 
-	if (*isnull && row->is_marker)
+	/* PostgreSQL's own types are no domains, and so take any NULL. */
+	if (*isnull ? row->is_marker || conversion->is_pure
+				: conversion->shortcut != NULL && conversion->shortcut(conversion, value))
 		return;
 	conversion->value = *value;
 	conversion->isnull = *isnull;

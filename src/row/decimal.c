@@ -92,6 +92,28 @@ decimal_needed_scale(const Decimal *decimal)
 	return 4 * groups - (last % 10 == 0) - (last % 100 == 0) - (last % 1000 == 0);
 }
 
+bool
+decimal_rescale(Datum *numeric, int integer_digits, int scale)
+{
+	const struct varlena *stored = PG_DETOAST_DATUM_PACKED(*numeric);
+	size_t size = VARSIZE_ANY_EXHDR(stored);
+	int header = read_int16(VARDATA_ANY(stored), 0);
+	struct varlena *copy;
+	Decimal decimal;
+
+	if ((header & FORM_MASK) != FORM_SHORT || scale > SHORT_SCALE_MASK >> SHORT_SCALE_SHIFT ||
+		!decimal_from_numeric(PointerGetDatum(stored), &decimal) ||
+		decimal_integer_digits(&decimal) > integer_digits || decimal_needed_scale(&decimal) > scale)
+		return false;
+
+	copy = palloc(VARHDRSZ + size);
+	SET_VARSIZE(copy, VARHDRSZ + size);
+	memcpy(VARDATA(copy), VARDATA_ANY(stored), size);
+	*(uint16 *) VARDATA(copy) = (header & ~SHORT_SCALE_MASK) | scale << SHORT_SCALE_SHIFT;
+	*numeric = PointerGetDatum(copy);
+	return true;
+}
+
 /* The first `digits` of a group's four. */
 static inline uint32
 leading_digits(const Decimal *decimal, int index, int digits)

@@ -24,6 +24,9 @@ extern bool decimal_from_numeric(Datum numeric, Decimal *decimal);
 extern int decimal_integer_digits(const Decimal *decimal);
 extern int decimal_needed_scale(const Decimal *decimal);
 
+/* Replaces it with a copy that has this scale, if it fits both limits and is of the usual form. */
+extern bool decimal_rescale(Datum *numeric, int integer_digits, int scale);
+
 /* The value times 10^scale, which must be whole and fit.  Up to 32 bytes, the highest first. */
 extern int64 decimal_to_int64(const Decimal *decimal, int scale);
 extern void decimal_to_bytes(const Decimal *decimal, int scale, char *out, int width);
