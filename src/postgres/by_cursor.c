@@ -9,6 +9,7 @@
 
 #include "utils/builtins.h"
 
+#include "postgres/foreign.h"
 #include "postgres/horizon.h"
 #include "postgres/incremental.h"
 #include "postgres/scan.h"
@@ -134,7 +135,14 @@ read_by_cursor(Selection *selection, ReadRequest *request)
 	moment = moment_take();
 	horizon = horizon_load(&read.type, request->from.state);
 	horizon_advance(&horizon, moment);
-	if (request->appends && horizon.candidate.isnull && may_be_undercut(&read, moment))
+
+	/*
+	 * Other servers' writers cannot be seen, and each server is read at a moment of its own.  So a
+	 * lesser value can yet turn up, and only the next run's snapshots settle this one's greatest.
+	 */
+	if (foreign_is_read_by(selection_sql(selection, "*", NULL)))
+		moment->quiet = false;
+	else if (request->appends && horizon.candidate.isnull && may_be_undercut(&read, moment))
 		moment = outwait_writers(&read, &horizon, moment, condition);
 
 	read.cursor = cursor_begin(spec, request, column, moment->oldest_start, false);
