@@ -17,6 +17,8 @@
 #define compat_attribute_map(from, to) build_attrmap_by_name_if_req(from, to, false)
 #define compat_insert_index_tuples(result, slot, estate)                                           \
 	ExecInsertIndexTuples(result, slot, estate, false, false, NULL, NIL, false)
+#define compat_update_index_tuples(result, slot, estate, which)                                    \
+	ExecInsertIndexTuples(result, slot, estate, true, false, NULL, NIL, (which) == TU_Summarizing)
 #else
 #include "catalog/pg_foreign_server.h"
 #include "catalog/pg_proc.h"
@@ -37,6 +39,10 @@ object_aclcheck(Oid classid, Oid objectid, Oid roleid, AclMode mode)
 #define compat_check_permissions(entry, permissions) ExecCheckRTPerms(list_make1(entry), false)
 #define compat_insert_index_tuples(result, slot, estate)                                           \
 	ExecInsertIndexTuples(result, slot, estate, false, false, NULL, NIL)
+#define TU_UpdateIndexes bool
+#define TU_None false
+#define compat_update_index_tuples(result, slot, estate, which)                                    \
+	ExecInsertIndexTuples(result, slot, estate, true, false, NULL, NIL)
 #endif
 
 /* The caller frees a wait event set.  A lock's holder is known by its virtual xid. */

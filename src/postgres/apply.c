@@ -203,31 +203,32 @@ apply_prune(const Target *target, Stage *rows, List *shapes)
 	statement_run(change_sql_delete(target, shapes), stage_relation(rows));
 }
 
-static void
+/* Returns false if the rows have yet to be updated and inserted. */
+static bool
 apply_sifted(const Target *target, Stage *rows, List *shapes, bool prune)
 {
 	Stage *changed = stage_create(target->schema);
 	Stage *missing = stage_create(target->schema);
-
-	sift_rows(target, rows, changed, missing);
+	bool is_sifted = sift_rows(target, rows, changed, missing);
 
 	/* Counting is far cheaper than the join that finds the rows to delete. */
-	if (prune && target_has_more_rows(target, stage_count(rows) - stage_count(missing)))
+	if (prune &&
+		(!is_sifted || target_has_more_rows(target, stage_count(rows) - stage_count(missing))))
 	{
 		apply_prune(target, rows, shapes);
-		if (target->has_triggers)
-		{
-			/* They may have changed other rows. */
-			stage_clear(changed);
-			stage_clear(missing);
-			sift_rows(target, rows, changed, missing);
-		}
+
+		/* Triggers may have changed other rows. */
+		if (is_sifted && target->has_triggers)
+			is_sifted = sift_rows(target, rows, changed, missing);
 	}
 
-	update_changed(target, changed, shapes);
+	if (is_sifted)
+		update_changed(target, changed, shapes);
 	stage_free(changed);
-	apply_insert(target, missing);
+	if (is_sifted)
+		apply_insert(target, missing);
 	stage_free(missing);
+	return is_sifted;
 }
 
 void
@@ -235,12 +236,8 @@ apply_by_key(const Target *target, Stage *rows, List *shapes, bool prune)
 {
 	if (target->refers_to_self)
 		apply_at_once(target, rows, shapes, prune);
-	else if (target->is_local_heap && OidIsValid(target->key_index))
-		apply_sifted(target, rows, shapes, prune);
-	else
+	else if (!apply_sifted(target, rows, shapes, prune))
 	{
-		if (prune)
-			apply_prune(target, rows, shapes);
 		update_changed(target, rows, shapes);
 		run_in_parts(target, change_sql_insert(target, shapes), NULL, rows);
 	}

@@ -1,23 +1,27 @@
 /*
  * heap_writer.c
- *		Inserting rows straight into a plain table, many at a time.
+ *		Inserting rows straight into a plain table or its partitions, many at a time.
  */
 #include "postgres.h"
 
 #include "access/heapam.h"
 #include "access/tableam.h"
-#include "access/xact.h"
+#include "access/tupconvert.h"
 #include "executor/executor.h"
-#include "executor/nodeModifyTable.h"
+#include "miscadmin.h"
 #include "rewrite/rewriteHandler.h"
 #include "utils/lsyscache.h"
-#include "utils/rel.h"
 
 #include "postgres/heap_writer.h"
+#include "postgres/router.h"
 #include "postgres/statement.h"
 
-#define MAX_BUFFERED_ROWS 1000
-#define MAX_BUFFERED_BYTES (256 * 1024)
+#define MAX_BATCH_ROWS 1000
+#define MAX_BATCH_BYTES (256 * 1024)
+#define MAX_WAITING_BYTES (4 * 1024 * 1024) /* in the batches of all partitions */
+
+/* A batch of this size need not wait for more once the rows have turned to another partition. */
+#define FAIR_BATCH_ROWS 100
 
 typedef struct ColumnDefault
 {
@@ -25,40 +29,50 @@ typedef struct ColumnDefault
 	ExprState *value;
 } ColumnDefault;
 
-struct HeapWriter
+typedef struct WaitingRow
 {
-	const Target *target;
-	EState *estate; /* owns all memory */
-	ResultRelInfo *result;
-	Relation table;
-	List *defaults;
-	BulkInsertState bulk;
-	int options;
+	HeapTuple tuple;
+	int64 number;
+} WaitingRow;
 
-	TupleDesc desc; /* a copy, which slots need not pin */
-	TupleTableSlot *slots[MAX_BUFFERED_ROWS];
-	int64 numbers[MAX_BUFFERED_ROWS];
+typedef struct Batch
+{
+	Heap heap;
+	BulkInsertState bulk;
+	StringInfoData rows; /* of WaitingRow */
 	int count;
 	Size bytes;
-	int indexing; /* the slot whose index entries are being made, or -1 */
+} Batch;
+
+struct HeapWriter
+{
+	Router *router;
+	List *defaults;
+	int options;
+
+	Batch *last;
+	Size bytes;
+
+	TupleTableSlot *carriers[MAX_BATCH_ROWS]; /* take a batch to the access method */
+	const WaitingRow *indexing; /* the row whose index entries are being made, or NULL */
 };
 
 static List *
-plan_defaults(const HeapWriter *writer)
+plan_defaults(const Router *router)
 {
 	List *defaults = NIL;
 	ListCell *cell;
 
-	foreach(cell, writer->target->other_columns)
+	foreach(cell, router->target->other_columns)
 	{
-		AttrNumber attnum = get_attnum(writer->target->relid, lfirst(cell));
-		Expr *value = (Expr *) build_column_default(writer->table, attnum);
+		AttrNumber attnum = get_attnum(router->target->relid, lfirst(cell));
+		Expr *value = (Expr *) build_column_default(router->root.table, attnum);
 		ColumnDefault *column;
 
 		if (value == NULL)
 			continue;
 		column = palloc(sizeof(ColumnDefault));
-		*column = (ColumnDefault){attnum - 1, ExecPrepareExpr(value, writer->estate)};
+		*column = (ColumnDefault){attnum - 1, ExecPrepareExpr(value, router->estate)};
 		defaults = lappend(defaults, column);
 	}
 	return defaults;
@@ -67,24 +81,12 @@ plan_defaults(const HeapWriter *writer)
 HeapWriter *
 heap_writer_begin(const Target *target, bool is_new)
 {
-	EState *estate = CreateExecutorState();
-	MemoryContext caller = MemoryContextSwitchTo(estate->es_query_cxt);
+	Router *router = router_begin(target, ACL_INSERT, sizeof(Batch));
+	MemoryContext caller = MemoryContextSwitchTo(router->estate->es_query_cxt);
 	HeapWriter *writer = palloc0(sizeof(HeapWriter));
-	TargetRights rights = target_check_rights(target, ACL_INSERT);
 
-	writer->target = target;
-	writer->estate = estate;
-	writer->result = makeNode(ResultRelInfo);
-	compat_init_range_table(estate, rights.entry, rights.permissions);
-	ExecInitResultRelation(estate, writer->result, 1);
-	ExecOpenIndices(writer->result, false);
-	estate->es_output_cid = GetCurrentCommandId(true);
-
-	writer->table = writer->result->ri_RelationDesc;
-	writer->desc = CreateTupleDescCopy(RelationGetDescr(writer->table));
-	writer->defaults = plan_defaults(writer);
-	writer->bulk = GetBulkInsertState();
-	writer->indexing = -1;
+	writer->router = router;
+	writer->defaults = plan_defaults(router);
 
 	/* Nobody else can see a new table, and frozen rows spare it a rewrite by its first vacuum. */
 	writer->options = is_new ? TABLE_INSERT_SKIP_FSM | TABLE_INSERT_FROZEN : 0;
@@ -94,147 +96,176 @@ heap_writer_begin(const Target *target, bool is_new)
 }
 
 static void
-flush(HeapWriter *writer)
+insert_batch(HeapWriter *writer, Batch *batch)
 {
-	MemoryContext caller = MemoryContextSwitchTo(GetPerTupleMemoryContext(writer->estate));
+	EState *estate = writer->router->estate;
+	MemoryContext caller = MemoryContextSwitchTo(estate->es_query_cxt);
+	const WaitingRow *rows = (WaitingRow *) batch->rows.data;
+	Heap *heap = &batch->heap;
 
-	table_multi_insert(writer->table, writer->slots, writer->count, writer->estate->es_output_cid,
-					   writer->options, writer->bulk);
-	MemoryContextSwitchTo(writer->estate->es_query_cxt);
-	for (int i = 0; i < writer->count; i++)
+	for (int i = 0; i < batch->count; i++)
 	{
-		if (writer->result->ri_NumIndices > 0)
-		{
-			writer->indexing = i;
-			compat_insert_index_tuples(writer->result, writer->slots[i], writer->estate);
-			ResetPerTupleExprContext(writer->estate);
-		}
-		ExecClearTuple(writer->slots[i]);
+		if (writer->carriers[i] == NULL)
+			writer->carriers[i] = MakeSingleTupleTableSlot(NULL, &TTSOpsHeapTuple);
+		if (writer->carriers[i]->tts_tupleDescriptor != heap->formed->tts_tupleDescriptor)
+			ExecSetSlotDescriptor(writer->carriers[i], heap->formed->tts_tupleDescriptor);
+		ExecStoreHeapTuple(rows[i].tuple, writer->carriers[i], true);
 	}
-	writer->indexing = -1;
-	writer->count = 0;
-	writer->bytes = 0;
+	MemoryContextSwitchTo(GetPerTupleMemoryContext(estate));
+	table_multi_insert(heap->table, writer->carriers, batch->count, estate->es_output_cid,
+					   writer->options, batch->bulk);
+
+	MemoryContextSwitchTo(estate->es_query_cxt);
+	for (int i = 0; i < batch->count; i++)
+	{
+		if (heap->result->ri_NumIndices > 0)
+		{
+			writer->indexing = &rows[i];
+			ExecStoreHeapTuple(rows[i].tuple, heap->formed, false);
+			heap->formed->tts_tid = writer->carriers[i]->tts_tid;
+			heap->formed->tts_tableOid = heap->relid;
+			compat_insert_index_tuples(heap->result, heap->formed, estate);
+			ResetPerTupleExprContext(estate);
+		}
+		ExecClearTuple(writer->carriers[i]);
+	}
+	writer->indexing = NULL;
 	MemoryContextSwitchTo(caller);
 }
 
-static TupleTableSlot *
-next_slot(HeapWriter *writer)
+static void
+blame_indexed_row(const HeapWriter *writer, const Heap *heap, ErrorData *error)
 {
-	TupleTableSlot **slot = &writer->slots[writer->count];
+	const Target *target = writer->router->target;
+	int ncolumns = target->schema->ncolumns;
+	Row row = {
+		.values = palloc(sizeof(Datum) * ncolumns),
+		.isnull = palloc(sizeof(bool) * ncolumns),
+		.number = writer->indexing->number,
+	};
 
-	if (*slot == NULL)
-	{
-		MemoryContext caller = MemoryContextSwitchTo(writer->estate->es_query_cxt);
-
-		*slot = MakeSingleTupleTableSlot(writer->desc, &TTSOpsHeapTuple);
-		MemoryContextSwitchTo(caller);
-	}
-	return *slot;
+	for (int i = 0; i < ncolumns; i++)
+		row.values[i] = slot_getattr(heap->formed, heap->attnums[i], &row.isnull[i]);
+	target_blame_row(target, &row, error);
 }
 
 static void
-buffer_row(HeapWriter *writer, const Row *row)
+flush(HeapWriter *writer, Batch *batch)
 {
-	const Target *target = writer->target;
-	TupleConstr *constraints = RelationGetDescr(writer->table)->constr;
-	TupleTableSlot *slot = next_slot(writer);
+	MemoryContext context = CurrentMemoryContext;
+
+	if (batch->count == 0)
+		return;
+	PG_TRY();
+	{
+		insert_batch(writer, batch);
+	}
+	PG_CATCH();
+	{
+		if (writer->indexing == NULL)
+			PG_RE_THROW();
+		blame_indexed_row(writer, &batch->heap, statement_catch(context));
+	}
+	PG_END_TRY();
+
+	/* Thousands of partitions must not each keep a buffer pinned, or memory. */
+	if (writer->router->routing != NULL)
+		ReleaseBulkInsertStatePin(batch->bulk);
+	pfree(batch->rows.data);
+	writer->bytes -= batch->bytes;
+	batch->count = 0;
+	batch->bytes = 0;
+}
+
+static void
+flush_all(HeapWriter *writer)
+{
 	ListCell *cell;
 
-	ResetPerTupleExprContext(writer->estate);
-	memset(slot->tts_isnull, true, writer->desc->natts);
-	for (int i = 0; i < target->schema->ncolumns; i++)
+	foreach(cell, writer->router->heaps)
 	{
-		slot->tts_values[target->attnums[i] - 1] = row->values[i];
-		slot->tts_isnull[target->attnums[i] - 1] = row->isnull[i];
+		CHECK_FOR_INTERRUPTS();
+		flush(writer, lfirst(cell));
 	}
+}
+
+static void
+fill_defaults(const HeapWriter *writer)
+{
+	TupleTableSlot *slot = writer->router->root.values;
+	ListCell *cell;
+
 	foreach(cell, writer->defaults)
 	{
 		ColumnDefault *column = lfirst(cell);
 
 		slot->tts_values[column->index] =
-			ExecEvalExprSwitchContext(column->value, GetPerTupleExprContext(writer->estate),
+			ExecEvalExprSwitchContext(column->value, GetPerTupleExprContext(writer->router->estate),
 									  &slot->tts_isnull[column->index]);
 	}
-	ExecStoreVirtualTuple(slot);
-	slot->tts_tableOid = target->relid;
-
-	if (constraints != NULL && constraints->has_generated_stored)
-		ExecComputeStoredGenerated(writer->result, writer->estate, slot, CMD_INSERT);
-	if (constraints != NULL)
-		ExecConstraints(writer->result, slot, writer->estate);
-	if (writer->table->rd_rel->relispartition)
-		ExecPartitionCheck(writer->result, slot, writer->estate, true);
-
-	writer->bytes += ExecFetchSlotHeapTuple(slot, true, NULL)->t_len;
-	writer->numbers[writer->count++] = row->number;
 }
 
 static void
-blame_buffered_row(HeapWriter *writer, ErrorData *error)
+add_row(HeapWriter *writer, const Row *row)
 {
-	const Target *target = writer->target;
-	int ncolumns = target->schema->ncolumns;
-	Row row = {
-		.values = palloc(sizeof(Datum) * ncolumns),
-		.isnull = palloc(sizeof(bool) * ncolumns),
-		.number = writer->numbers[writer->indexing],
-	};
+	Router *router = writer->router;
+	MemoryContext caller = MemoryContextSwitchTo(router->estate->es_query_cxt);
+	WaitingRow waiting = {.number = row->number};
+	Batch *batch;
 
-	for (int i = 0; i < ncolumns; i++)
-		row.values[i] =
-			slot_getattr(writer->slots[writer->indexing], target->attnums[i], &row.isnull[i]);
-	target_blame_row(target, &row, error);
-}
+	router_fill(router, row);
+	fill_defaults(writer);
+	batch = writer->last = (Batch *) router_find(router);
+	if (batch->heap.map != NULL)
+		execute_attr_map_slot(batch->heap.map, router->root.values, batch->heap.values);
+	waiting.tuple = router_form_tuple(router, &batch->heap);
 
-static void
-flush_naming_row(HeapWriter *writer)
-{
-	MemoryContext context = CurrentMemoryContext;
-
-	PG_TRY();
-	{
-		flush(writer);
-	}
-	PG_CATCH();
-	{
-		if (writer->indexing < 0)
-			PG_RE_THROW();
-		blame_buffered_row(writer, statement_catch(context));
-	}
-	PG_END_TRY();
+	if (batch->bulk == NULL)
+		batch->bulk = GetBulkInsertState();
+	if (batch->count++ == 0)
+		initStringInfo(&batch->rows);
+	appendBinaryStringInfoNT(&batch->rows, (char *) &waiting, sizeof(waiting));
+	batch->bytes += HEAPTUPLESIZE + waiting.tuple->t_len;
+	writer->bytes += HEAPTUPLESIZE + waiting.tuple->t_len;
+	MemoryContextSwitchTo(caller);
 }
 
 void
 heap_writer_put(HeapWriter *writer, const Row *row)
 {
 	MemoryContext context = CurrentMemoryContext;
+	Batch *previous = writer->last;
 
 	PG_TRY();
 	{
-		buffer_row(writer, row);
+		add_row(writer, row);
 	}
 	PG_CATCH();
 	{
-		target_blame_row(writer->target, row, statement_catch(context));
+		target_blame_row(writer->router->target, row, statement_catch(context));
 	}
 	PG_END_TRY();
 
-	if (writer->count == MAX_BUFFERED_ROWS || writer->bytes >= MAX_BUFFERED_BYTES)
-		flush_naming_row(writer);
+	if (previous != writer->last && previous != NULL && previous->count >= FAIR_BATCH_ROWS)
+		flush(writer, previous);
+	if (writer->last->count == MAX_BATCH_ROWS || writer->last->bytes >= MAX_BATCH_BYTES)
+		flush(writer, writer->last);
+	if (writer->bytes >= MAX_WAITING_BYTES)
+		flush_all(writer);
 }
 
 void
 heap_writer_end(HeapWriter *writer)
 {
-	EState *estate = writer->estate;
+	ListCell *cell;
 
-	if (writer->count > 0)
-		flush_naming_row(writer);
-	FreeBulkInsertState(writer->bulk);
-	table_finish_bulk_insert(writer->table, writer->options);
-	ExecResetTupleTable(estate->es_tupleTable, false);
-	ExecCloseResultRelations(estate);
-	ExecCloseRangeTableRelations(estate);
-	FreeExecutorState(estate);
-	CommandCounterIncrement();
+	flush_all(writer);
+	foreach(cell, writer->router->heaps)
+	{
+		Batch *batch = lfirst(cell);
+
+		FreeBulkInsertState(batch->bulk);
+		table_finish_bulk_insert(batch->heap.table, writer->options);
+	}
+	router_end(writer->router);
 }

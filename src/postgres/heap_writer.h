@@ -1,6 +1,6 @@
 /*
  * heap_writer.h
- *		Inserting rows straight into a plain table, many at a time.
+ *		Inserting rows straight into a plain table or its partitions, many at a time.
  */
 #ifndef RIVET_POSTGRES_HEAP_WRITER_H
 #define RIVET_POSTGRES_HEAP_WRITER_H

@@ -8,7 +8,11 @@
 #include "postgres/stage.h"
 #include "postgres/target.h"
 
-/* Needs target->is_local_heap and key_index, and the right to read the written columns. */
-extern void sift_rows(const Target *target, Stage *rows, Stage *changed, Stage *missing);
+/*
+ * Replaces what `changed` and `missing` hold.  A changed row is instead updated on the spot where
+ * that is all that UPDATE would do.  Returns false, having done nothing, if rows cannot be found
+ * this way.
+ */
+extern bool sift_rows(const Target *target, Stage *rows, Stage *changed, Stage *missing);
 
 #endif

@@ -4,30 +4,20 @@
  */
 #include "postgres.h"
 
-#include "access/genam.h"
 #include "access/nbtree.h"
 #include "access/relation.h"
 #include "access/sysattr.h"
-#include "catalog/pg_am.h"
-#include "catalog/pg_inherits.h"
-#include "catalog/pg_publication.h"
 #include "catalog/pg_type.h"
-#include "commands/trigger.h"
 #include "executor/executor.h"
 #include "miscadmin.h"
-#include "optimizer/optimizer.h"
-#include "rewrite/rewriteHandler.h"
 #include "storage/lmgr.h"
 #include "utils/acl.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
-#include "utils/rls.h"
-#include "utils/snapmgr.h"
 #include "utils/typcache.h"
 
 #include "postgres/create.h"
-#include "postgres/statement.h"
 #include "postgres/target.h"
 
 static void
@@ -162,134 +152,6 @@ match_key(Target *target, Relation table, const RowSchema *source, bool adopt_ke
 		schema->nkeys = 0;
 }
 
-/* Whether the index starts with the key's columns, in any order, and compares them as = does. */
-static bool
-index_finds_key(const Target *target, Relation index)
-{
-	const RowSchema *schema = target->schema;
-	Bitmapset *seen = NULL;
-
-	if (index->rd_rel->relam != BTREE_AM_OID || !index->rd_index->indisvalid ||
-		index->rd_index->indnkeyatts < schema->nkeys || RelationGetIndexPredicate(index) != NIL)
-		return false;
-
-	/* An index that was built over broken HOT chains is of no use to older snapshots. */
-	if (index->rd_index->indcheckxmin &&
-		!TransactionIdPrecedes(HeapTupleHeaderGetXmin(index->rd_indextuple->t_data),
-							   TransactionXmin))
-		return false;
-
-	for (int i = 0; i < schema->nkeys; i++)
-	{
-		int found = target_find_attribute(target, index->rd_index->indkey.values[i]);
-		const RowColumn *column;
-
-		if (found < 0 || !row_is_key(schema, found) || bms_is_member(found, seen))
-			return false;
-		column = &schema->columns[found];
-		if (index->rd_indcollation[i] != column->collation ||
-			index->rd_opfamily[i] !=
-				lookup_type_cache(getBaseType(column->typid), TYPECACHE_BTREE_OPFAMILY)->btree_opf)
-			return false;
-		seen = bms_add_member(seen, found);
-	}
-	return true;
-}
-
-static void
-find_key_index(Target *target, Relation table, bool has_heirs)
-{
-	ListCell *cell;
-
-	foreach(cell, RelationGetIndexList(table))
-	{
-		Relation index = index_open(lfirst_oid(cell), AccessShareLock);
-
-		if (!target->key_is_unique && index_finds_key(target, index))
-		{
-			target->key_index = lfirst_oid(cell);
-			target->key_is_unique = !has_heirs && index->rd_index->indisunique &&
-									index->rd_index->indnkeyatts == target->schema->nkeys;
-		}
-		index_close(index, NoLock);
-	}
-}
-
-/* Those of foreign keys that point at the table have no part in an insert. */
-static bool
-has_own_triggers(Relation table)
-{
-	for (int i = 0; table->trigdesc != NULL && i < table->trigdesc->numtriggers; i++)
-	{
-		if (RI_FKey_trigger_type(table->trigdesc->triggers[i].tgfoid) != RI_TRIGGER_PK)
-			return true;
-	}
-	return false;
-}
-
-/* A volatile default may look at the rows before it, and a domain may forbid NULL. */
-static bool
-has_plain_defaults(const Target *target, Relation table)
-{
-	ListCell *cell;
-
-	foreach(cell, target->other_columns)
-	{
-		AttrNumber attnum = get_attnum(target->relid, lfirst(cell));
-		Node *value = build_column_default(table, attnum);
-
-		if (value ? contain_volatile_functions_not_nextval(
-						(Node *) expression_planner((Expr *) value))
-				  : DomainHasConstraints(get_atttype(target->relid, attnum)))
-			return false;
-	}
-	return true;
-}
-
-/* Whether all its triggers only check the rows that are written. */
-static bool
-has_only_checking_triggers(Relation table)
-{
-	for (int i = 0; table->trigdesc != NULL && i < table->trigdesc->numtriggers; i++)
-	{
-		if (RI_FKey_trigger_type(table->trigdesc->triggers[i].tgfoid) != RI_TRIGGER_FK)
-			return false;
-	}
-	return true;
-}
-
-static void
-inspect(Target *target, Relation table)
-{
-	bool is_table = table->rd_rel->relkind == RELKIND_RELATION;
-	bool has_heirs = is_table && find_inheritance_children(target->relid, NoLock) != NIL;
-	PublicationDesc publication;
-	ListCell *cell;
-
-	/* A table that Citus distributes is an empty heap with a TRUNCATE trigger. */
-	target->is_local_heap =
-		is_table && !has_heirs && table->rd_rel->relam == HEAP_TABLE_AM_OID &&
-		table->rd_rules == NULL &&
-		check_enable_rls(target->relid, InvalidOid, false) != RLS_ENABLED &&
-		!(table->trigdesc != NULL && table->trigdesc->trig_truncate_after_statement);
-	target->is_plain =
-		target->is_local_heap && !has_own_triggers(table) && has_plain_defaults(target, table);
-	target->has_triggers = !target->is_local_heap || table->trigdesc != NULL;
-	target->may_reinsert = target->is_local_heap && has_only_checking_triggers(table) &&
-						   pg_class_aclcheck(target->relid, GetUserId(), ACL_DELETE) == ACLCHECK_OK;
-
-	RelationBuildPublicationDesc(table, &publication);
-	target->is_published = publication.pubactions.pubinsert || publication.pubactions.pubdelete;
-
-	foreach(cell, RelationGetFKeyList(table))
-	{
-		if (lfirst_node(ForeignKeyCacheInfo, cell)->confrelid == target->relid)
-			target->refers_to_self = table->rd_rules == NULL;
-	}
-	if (target->schema->nkeys > 0)
-		find_key_index(target, table, has_heirs);
-}
-
 Target *
 target_open(const Outline *outline, RowSchema *source, bool adopt_key)
 {
@@ -300,7 +162,7 @@ target_open(const Outline *outline, RowSchema *source, bool adopt_key)
 	target->name = outline->name;
 	match_columns(target, table, outline, source);
 	match_key(target, table, source, adopt_key);
-	inspect(target, table);
+	target_inspect(target, table);
 	relation_close(table, NoLock);
 	return target;
 }
@@ -396,14 +258,6 @@ target_check_rights(const Target *target, AclMode rights)
 						rights & ACL_DELETE ? ", DELETE" : "", target->name,
 						quote_identifier(GetUserNameFromId(GetUserId(), false))));
 	return (TargetRights){entry, needs};
-}
-
-bool
-target_has_more_rows(const Target *target, int64 count)
-{
-	char *sql = psprintf("SELECT FROM %s OFFSET " INT64_FORMAT " LIMIT 1", target->name, count);
-
-	return statement_run(sql, NULL) > 0;
 }
 
 void

@@ -7,6 +7,7 @@
 
 #include "access/attnum.h"
 #include "nodes/parsenodes.h"
+#include "utils/relcache.h"
 
 #include "base/compat.h"
 #include "postgres/outline.h"
@@ -28,8 +29,9 @@ typedef struct Target
 	AttrNumber *attnums;
 	List *other_columns; /* names of the rest, except generated ones */
 
-	bool is_local_heap;	 /* reading its heap shows the owner what SELECT would */
-	bool is_plain;		 /* and writing to its heap does all that INSERT would */
+	bool is_partitioned;
+	bool is_local_heap;	 /* reading its heaps shows the owner what SELECT would */
+	bool is_plain;		 /* and writing to them does all that INSERT would */
 	bool is_published;	 /* for logical replication */
 	bool has_triggers;	 /* it, or possibly a table behind it */
 	bool refers_to_self; /* by a foreign key */
@@ -45,6 +47,13 @@ typedef struct Target
  * have no key take the table's primary key, if they have all of it.
  */
 extern Target *target_open(const Outline *outline, RowSchema *source, bool adopt_key);
+
+/* For target_open(): sets the flags, and the key's index. */
+extern void target_inspect(Target *target, Relation table);
+extern void target_find_key_index(Target *target, Relation table, bool has_heirs);
+
+/* Raises an error if the flags no longer hold for this partition, which the caller has locked. */
+extern void target_check_partition(const Target *target, Relation table);
 
 /* The column of target->schema, or -1. */
 extern int target_find_attribute(const Target *target, AttrNumber attnum);
