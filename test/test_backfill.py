@@ -142,6 +142,15 @@ def test_copy_that_replaces_rows_is_all_at_once(cdc_db):
     assert db.row("SELECT count(*), max(v) FROM copy") == (ROWS, 0)
 
 
+def test_change_log_starts_over_all_at_once(db):
+    create_table(db)
+    files = Dataset(db)
+    db.run(files.define({"table": "t", "replication": KINDS["incremental"]}))
+    db.sql("SELECT rivet_reset('j')")
+    db.run("j")
+    assert len(files.files()) == ROWS / STEP + 1
+
+
 def test_copy_that_is_upset_again_and_again_ends_in_one_step(cdc_db):
     db = cdc_db
     create_table(db)
@@ -267,6 +276,15 @@ def test_rate_limit_holds_for_any_job(db, limit):
     db.create_job("j", {"query": "TABLE t"}, COPY, limit)
     assert db.run("j").duration.total_seconds() > 0.4
     assert "max_mb_per_s" in db.create_job_error("k", {"table": "t"}, COPY, {"max_mb_per_s": 0}).text
+
+
+def test_workers_share_the_rate_limit(db):
+    create_table(db, rows=60_000)
+    files = Dataset(db)
+    db.create_job("j", {"table": "t"}, {"path": str(files.path)}, {"parallel": 3, "max_rows_per_s": 40_000})
+    run = db.run_in_background("j")
+    wait_until(lambda: db.sql("SELECT FROM pg_stat_activity WHERE backend_type = 'parallel worker'"))
+    assert (run.result()[0].duration.total_seconds() > 1.4, len(files.ids())) == (True, 60_000)
 
 
 def test_rate_limit_does_not_hold_up_changes(cdc_db):

@@ -280,7 +280,6 @@ def test_one_process_reads_and_says_why(db, source, settings, reason):
     [
         (FULL, {"table": "copy"}, TWO, "a PostgreSQL sink"),
         ({"query": "SELECT 1 AS id"}, {"path": "/tmp/never"}, TWO, "Only a table"),
-        (FULL, {"path": "/tmp/never"}, TWO | {"max_rows_per_s": 5}, "rate limit"),
     ],
 )
 def test_impossible_value_is_refused(db, source, sink, options, reason):

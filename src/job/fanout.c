@@ -52,7 +52,8 @@ end_page(ReadRequest *request)
 static bool
 has_rows_to_replace(const Sink *sink)
 {
-	return !sink->target_is_new && !sink->target_is_empty && sink->ops->flush == NULL;
+	return (sink->has_deletes || sink->mode == MODE_CHANGES) && !sink->target_is_new &&
+		   !sink->target_is_empty && sink->ops->flush == NULL;
 }
 
 /* Returns every delivery's outlet. */
@@ -86,6 +87,7 @@ begin_fanout(Fanout *fanout, const RowSchema *schema, List *deliveries, Crew *cr
 		fanout->request.appends |= delivery->route->sink->mode == MODE_APPEND;
 		fanout->request.replaces_rows |= has_rows_to_replace(delivery->route->sink);
 	}
+	fanout->throttle = throttle_create(first->route->table->defined_by->rate_limit, read);
 	return outlets;
 }
 
@@ -108,9 +110,8 @@ fanout_read(Source *source, const RowSchema *schema, List *deliveries, const Boo
 	ListCell *cell;
 
 	fanout.request.until = until;
-	if (!spool_is_source(source))
-		fanout.throttle =
-			throttle_create(first->route->table->defined_by->rate_limit, fanout.request.schema);
+	if (spool_is_source(source))
+		fanout.throttle = NULL;
 	progress_set_share(step_share(&first->state.bookmark));
 	progress_set_phase(PHASE_READING);
 	if (source->spec->replication.type != REPLICATION_FULL)

@@ -33,7 +33,7 @@ sink_of(const Delivery *delivery)
 
 /* Why a read into these routes cannot be shared, or NULL. */
 static const char *
-obstacle_for(const Job *job, List *routes)
+obstacle_for(List *routes)
 {
 	ListCell *cell;
 
@@ -44,8 +44,6 @@ obstacle_for(const Job *job, List *routes)
 		if (ops->split == NULL)
 			return psprintf("Rows go to %s in one process and one transaction.", ops->name);
 	}
-	if (job->rate_limit.rows != 0 || job->rate_limit.bytes != 0)
-		return "The job has a rate limit.";
 	return NULL;
 }
 
@@ -59,7 +57,7 @@ split_check(const JobTable *table)
 		return;
 	obstacle = source->spec->table == NULL || source->ops->read_part == NULL
 				   ? "Only a table of this database can be divided among workers."
-				   : obstacle_for(table->defined_by, table_routes(table, false));
+				   : obstacle_for(table_routes(table, false));
 	if (obstacle != NULL)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("\"options.parallel\" cannot be above 1 for this job"),
@@ -96,6 +94,7 @@ split_sinks(Crew *crew, StringInfo brief)
 	const Job *job = split->table->defined_by;
 	ListCell *cell;
 
+	throttle_share(brief);
 	pack_text(brief, job->name);
 	pack_text(brief, job->source);
 	pack_text(brief, job->sink);
@@ -163,8 +162,8 @@ split_crew(List *deliveries)
 	foreach(cell, deliveries)
 		routes = lappend(routes, ((Delivery *) lfirst(cell))->route);
 	*split = (Split){
-		.crew = {table->name, table->defined_by->parallel, obstacle_for(table->defined_by, routes),
-				 split_sinks, take, drain, join},
+		.crew = {table->name, table->defined_by->parallel, obstacle_for(routes), split_sinks, take,
+				 drain, join},
 		.table = table,
 		.deliveries = deliveries,
 	};
@@ -180,6 +179,7 @@ unpack_table(StringInfo brief)
 {
 	Job *job = palloc0(sizeof(Job));
 
+	throttle_join(brief);
 	job->name = unpack_text(brief);
 	job->source = unpack_text(brief);
 	job->sink = unpack_text(brief);

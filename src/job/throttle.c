@@ -8,8 +8,11 @@
 #include "postgres.h"
 
 #include "access/detoast.h"
+#include "port/atomics.h"
+#include "storage/dsm.h"
 #include "utils/lsyscache.h"
 
+#include "base/pack.h"
 #include "job/throttle.h"
 #include "net/loop.h"
 
@@ -29,7 +32,7 @@ struct Throttle
 
 /* Both outlast a read, or many small tables would never reach a slice. */
 static double owed_ms;
-static double paid_until;
+static dsm_segment *clock_segment; /* holds the microsecond that all processes have paid until */
 
 RateLimit
 throttle_read_limit(Config *options)
@@ -40,6 +43,43 @@ throttle_read_limit(Config *options)
 	};
 }
 
+void
+throttle_share(StringInfo brief)
+{
+	pack_int(brief, clock_segment != NULL ? dsm_segment_handle(clock_segment) : DSM_HANDLE_INVALID);
+}
+
+void
+throttle_join(StringInfo brief)
+{
+	dsm_handle handle = (dsm_handle) unpack_int(brief);
+
+	if (handle != DSM_HANDLE_INVALID)
+		clock_segment = dsm_attach(handle);
+}
+
+static void
+create_clock(void)
+{
+	clock_segment = dsm_create(sizeof(pg_atomic_uint64), 0);
+	dsm_pin_mapping(clock_segment);
+	pg_atomic_init_u64(dsm_segment_address(clock_segment), 0);
+}
+
+/* Returns the millisecond at which the cost is paid. */
+static int64
+pay(double cost_ms, int64 now)
+{
+	pg_atomic_uint64 *paid_until = dsm_segment_address(clock_segment);
+	uint64 before = pg_atomic_read_u64(paid_until);
+	uint64 after;
+
+	do
+		after = Max(before, (uint64) (now - MAX_CREDIT_MS) * 1000) + (uint64) (cost_ms * 1000);
+	while (!pg_atomic_compare_exchange_u64(paid_until, &before, after));
+	return (int64) (after / 1000);
+}
+
 Throttle *
 throttle_create(RateLimit limit, const RowSchema *schema)
 {
@@ -47,6 +87,8 @@ throttle_create(RateLimit limit, const RowSchema *schema)
 
 	if (limit.rows == 0 && limit.bytes == 0)
 		return NULL;
+	if (clock_segment == NULL)
+		create_clock();
 	throttle = palloc(sizeof(Throttle));
 	*throttle = (Throttle){limit, schema->ncolumns, palloc(sizeof(int16) * schema->ncolumns)};
 	for (int i = 0; i < schema->ncolumns; i++)
@@ -76,13 +118,14 @@ throttle_pass(Throttle *throttle, const Row *row)
 	double by_rows = limit->rows > 0 ? 1 / limit->rows : 0;
 	double by_bytes = limit->bytes > 0 ? row_bytes(throttle, row) / limit->bytes : 0;
 	int64 now;
+	int64 until;
 
 	owed_ms += 1000 * Max(by_rows, by_bytes);
 	if (owed_ms < SLICE_MS)
 		return;
 	now = loop_now();
-	paid_until = Max(paid_until, (double) (now - MAX_CREDIT_MS)) + owed_ms;
+	until = pay(owed_ms, now);
 	owed_ms = 0;
-	if ((int64) paid_until > now)
-		loop_rest((int64) paid_until - now);
+	if (until > now)
+		loop_rest(until - now);
 }

@@ -33,6 +33,9 @@ step_define_settings(void)
 void
 step_begin(ReadRequest *request)
 {
+	/* Such a read begins with a truncate; see read_begin_copy(). */
+	if (request->replaces_rows && request->from.value == NULL && request->from.state == NULL)
+		return;
 	request->step = (Step){
 		.ends_at =
 			interval_ms > 0 ? TimestampTzPlusMilliseconds(GetCurrentTimestamp(), interval_ms) : 0,
