@@ -254,9 +254,8 @@ def test_frozen_row_whose_xid_has_come_round_is_copied(make_cluster):
     db = cluster.create_database()
     create_table(db, rows=1000)
     start = db.value("SELECT pg_current_xact_id()::text::bigint")
-    db.sql(
-        f"DO $$BEGIN FOR i IN 1000..{ROWS - 1} LOOP INSERT INTO t VALUES (i, 0, repeat('x', 164)); COMMIT; END LOOP; END$$"
-    )
+    insert = "INSERT INTO t VALUES (i, 0, repeat('x', 164))"
+    db.sql(f"DO $$BEGIN FOR i IN 1000..{ROWS - 1} LOOP {insert}; COMMIT; END LOOP; END$$")
     db.sql("VACUUM FREEZE")
     cluster.set_next_xid(1, start + 1)
     db.reconnect()
@@ -283,8 +282,8 @@ def test_workers_share_the_rate_limit(db):
     files = Dataset(db)
     db.create_job("j", {"table": "t"}, {"path": str(files.path)}, {"parallel": 3, "max_rows_per_s": 40_000})
     run = db.run_in_background("j")
-    wait_until(lambda: db.sql("SELECT FROM pg_stat_activity WHERE backend_type = 'parallel worker'"))
-    assert (run.result()[0].duration.total_seconds() > 1.4, len(files.ids())) == (True, 60_000)
+    wait_until(lambda: db.sql("SELECT pid FROM pg_stat_activity WHERE backend_type = 'parallel worker'"))
+    assert (run.result().duration.total_seconds() > 1.4, len(files.ids())) == (True, 60_000)
 
 
 def test_rate_limit_does_not_hold_up_changes(cdc_db):
@@ -344,7 +343,7 @@ class Model:
         before = percent(self.db)
         while not run.done() and (percent(self.db) == before or self.random.random() < 0.7):
             self.work()
-            if self.db.sql("SELECT FROM rivet.progress WHERE waiting_for LIKE '%%lock%%'"):
+            if self.db.sql("SELECT pid FROM rivet.progress WHERE waiting_for LIKE '%%lock%%'"):
                 self.slow.sql("COMMIT")
         time.sleep(self.random.random() * 0.01)
         print("-- killed at", percent(self.db))

@@ -54,8 +54,10 @@ throttle_join(StringInfo brief)
 {
 	dsm_handle handle = (dsm_handle) unpack_int(brief);
 
-	if (handle != DSM_HANDLE_INVALID)
-		clock_segment = dsm_attach(handle);
+	if (handle == DSM_HANDLE_INVALID)
+		return;
+	clock_segment = dsm_attach(handle);
+	dsm_pin_mapping(clock_segment);
 }
 
 static void
