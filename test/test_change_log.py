@@ -156,7 +156,7 @@ def test_insert_ids_never_hide_a_newer_version(db, stand_in):
     db.run("j")
     assert stand_in.query("SELECT v FROM shop.t") == [{"v": "new"}] * 2
     sent = [row for call in stand_in.calls("insertAll") for row in call.json["rows"]]
-    assert [row["insertId"] for row in sent] == [f"{row['json']['__pos']}-{row['json']['__seq']}" for row in sent]
+    assert all(row["insertId"].startswith(f"{row['json']['__pos']}-{row['json']['__seq']}-") for row in sent)
 
 
 def test_a_snapshot_is_complete_only_when_every_row_is_stored(db, stand_in):

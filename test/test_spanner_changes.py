@@ -226,7 +226,7 @@ def test_splits_and_merges_keep_each_key_in_order(db, make_spanner, dialect, cap
             assert rows(db) == state_after(log()) == [tuple(model[key].values()) for key in sorted(model)]
     if capture == "NEW_ROW":
         assert [(key, a) for _, key, a, _ in log()] == [
-            (int((after or before)[0]), after and after[1]) for _, _, before, after in spanner.database.log
+            (int((after or before)[0]), after and after[1]) for *_, before, after in spanner.database.log
         ]
 
 

@@ -7,6 +7,7 @@
  */
 #include "postgres.h"
 
+#include "common/hashfn.h"
 #include "utils/builtins.h"
 #include "utils/memutils.h"
 
@@ -206,18 +207,24 @@ append_insert_id(const ValuePlan *plan, const Row *row, StringInfo out)
 	json_append_string(out, value.bytes);
 }
 
-/* A column's value would let BigQuery take a newer version of a row for a repeat, and drop it. */
+/*
+ * A column's value would let BigQuery take a newer version of a row for a repeat, and drop it.  So
+ * would __pos and __seq alone, which two of Spanner's transactions can share.  The row's text
+ * begins at `start`.
+ */
 static void
-append_change_id(const Row *row, StringInfo out)
+append_change_id(const Row *row, StringInfo out, int start)
 {
 	Span position = datum_bytes(row->values[CHANGES_POS]);
-	char sequence[MAXINT8LEN + 1];
+	uint64 hash = hash_bytes_extended((const uint8 *) out->data + start, out->len - start, 0);
+	char number[MAXINT8LEN + 1];
 
 	json_append_literal(out, ",\"insertId\":\"");
 	appendBinaryStringInfo(out, position.data, position.length);
 	json_append_char(out, '-');
-	appendBinaryStringInfo(out, sequence,
-						   pg_lltoa(DatumGetInt64(row->values[CHANGES_SEQ]), sequence));
+	appendBinaryStringInfo(out, number, pg_lltoa(DatumGetInt64(row->values[CHANGES_SEQ]), number));
+	json_append_char(out, '-');
+	appendBinaryStringInfo(out, number, pg_ulltoa_n(hash, number));
 	json_append_char(out, '"');
 }
 
@@ -255,7 +262,7 @@ insert_all_write(Sink *sink, const Row *row)
 		return;
 	}
 	if (sink->mode == MODE_CHANGES)
-		append_change_id(row, body);
+		append_change_id(row, body, start);
 	else if (self->id_plan != NULL)
 		append_insert_id(self->id_plan, row, body);
 	json_append_char(body, '}');

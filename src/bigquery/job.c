@@ -370,6 +370,32 @@ append_rows(List *rows, const json_t *page)
 	return rows;
 }
 
+/* A reply that is not complete has no rows and no next page, just as an empty result. */
+static const json_t *
+result_page(const BigQueryJob *job, const char *page_token)
+{
+	Retry retry = {0};
+
+	do
+	{
+		HttpReply *reply = get(job, "queries", page_token);
+		const json_t *page;
+
+		if (!bigquery_succeeded(reply))
+			bigquery_raise(reply, "read the result of a query on", job->target,
+						   "bigquery.tables.getData");
+		page = net_json_reply("BigQuery", reply);
+		if (!json_is_false(json_object_get(page, "jobComplete")))
+			return page;
+	} while (retry_sleep(&retry, 0));
+
+	ereport(
+		ERROR, errcode(ERRCODE_CONNECTION_FAILURE),
+		errmsg("could not read the result of a query on \"%s\"", job->target),
+		errdetail("Job %s has ended, but BigQuery says that its result is not complete.", job->id),
+		errhint("Try again later."));
+}
+
 List *
 bigquery_job_query(const BigQueryJob *job, const char *sql)
 {
@@ -390,13 +416,8 @@ bigquery_job_query(const BigQueryJob *job, const char *sql)
 
 	do
 	{
-		HttpReply *reply = get(&query, "queries", page_token);
-		const json_t *page;
+		const json_t *page = result_page(&query, page_token);
 
-		if (!bigquery_succeeded(reply))
-			bigquery_raise(reply, "read the result of a query on", job->target,
-						   "bigquery.tables.getData");
-		page = net_json_reply("BigQuery", reply);
 		rows = append_rows(rows, json_object_get(page, "rows"));
 		page_token = net_json_string(page, "pageToken");
 	} while (page_token != NULL && *page_token != '\0');

@@ -156,8 +156,8 @@ load_statement(const BigQueryTable *table, const char *id, List *uris)
 	initStringInfo(&sql);
 	appendStringInfo(&sql, "LOAD DATA INTO %s (", bigquery_table_sql(table, id));
 	append_fields(&sql, bigquery_fields_from_json(loaded_fields(table))->members);
-	appendStringInfoString(
-		&sql, ") FROM FILES (format = 'PARQUET', enable_list_inference = true, uris = [");
+	appendStringInfoString(&sql, ") FROM FILES (format = 'PARQUET', enable_list_inference = true, "
+								 "decimal_target_types = ['NUMERIC', 'BIGNUMERIC'], uris = [");
 	foreach(cell, uris)
 		appendStringInfo(&sql, "%s%s", foreach_current_index(cell) > 0 ? ", " : "",
 						 quote_uri(lfirst(cell)));

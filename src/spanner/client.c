@@ -47,10 +47,6 @@ struct SpannerClient
 	bool is_pinned;
 	SpannerLoss loss;
 
-	/* The query that began the transaction, and how: it must resume with the same request. */
-	const SpannerStatement *beginner;
-	Spanner__TransactionSelector *beginning;
-
 	/* See spanner_client_borrow(). */
 	SpannerClient *origin;
 	Spanner__Time *shared_time;
@@ -135,7 +131,6 @@ spanner_client_forget_snapshot(SpannerClient *client)
 {
 	client->transaction_id = (ProtobufCBinaryData){0};
 	client->read_time = NULL;
-	client->beginner = NULL;
 	MemoryContextReset(client->snapshot_context);
 }
 
@@ -241,6 +236,7 @@ create_session(SpannerClient *client)
 		client->origin->session = MemoryContextStrdup(client->origin->context, session->name);
 }
 
+/* A query that began the transaction resumes under its id, as in Google's clients. */
 static Spanner__TransactionSelector *
 select_transaction(const SpannerClient *client, const SpannerStatement *statement)
 {
@@ -282,25 +278,6 @@ select_transaction(const SpannerClient *client, const SpannerStatement *statemen
 	else
 		parts->read_only.strong = true;
 	return &parts->selector;
-}
-
-static Spanner__TransactionSelector *
-select_for_call(SpannerClient *client, const SpannerStatement *statement, bool resumes)
-{
-	MemoryContext caller;
-
-	if (resumes && client->beginner == statement)
-		return client->beginning;
-	if (client->beginner == statement)
-		client->beginner = NULL;
-	if (statement->reads_changes || client->transaction_id.len > 0)
-		return select_transaction(client, statement);
-
-	caller = MemoryContextSwitchTo(client->snapshot_context);
-	client->beginning = select_transaction(client, statement);
-	client->beginner = statement;
-	MemoryContextSwitchTo(caller);
-	return client->beginning;
 }
 
 static void
@@ -358,7 +335,7 @@ spanner_client_execute(SpannerClient *client, const SpannerStatement *statement,
 	options.priority = client->options.priority;
 	options.request_tag = "rivet";
 	request.request_options = &options;
-	request.transaction = select_for_call(client, statement, wire_size(resume_token) > 0);
+	request.transaction = select_transaction(client, statement);
 	request.query_mode = statement->plan_only ? QUERY_MODE_PLAN : 0;
 	request.resume_token.data = (uint8 *) unconstify(char *, resume_token.at);
 	request.resume_token.len = wire_size(resume_token);

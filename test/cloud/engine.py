@@ -30,9 +30,17 @@ class Engine:
         with duckdb.connect(config={"threads": 1, "autoinstall_known_extensions": False}) as database:
             database.sql("SET TimeZone = 'UTC'")
             database.sql("CREATE MACRO conv(digits, base, to_base) AS ('0x' || digits)::UBIGINT::VARCHAR")
-            found = database.sql(self._bind_tables(database, tree).sql("duckdb")).to_arrow_table()
+            found = database.sql(self._widen_decimals(self._bind_tables(database, tree)).sql("duckdb")).to_arrow_table()
         rows = [{name: self._untoken(value) for name, value in row.items()} for row in found.to_pylist()]
         return found.column_names, rows
+
+    @staticmethod
+    def _widen_decimals(tree: Any) -> Any:
+        """BigQuery's NUMERIC has more digits than DuckDB's bare DECIMAL. Only whole numbers are cast to it."""
+        for cast in tree.find_all(exp.Cast):
+            if cast.to.is_type("decimal") and not cast.to.expressions:
+                cast.set("to", exp.DataType.build("DECIMAL(29, 0)"))
+        return tree
 
     def _bind_tables(self, database: Any, tree: Any) -> Any:
         for node in list(tree.find_all(exp.Table)):

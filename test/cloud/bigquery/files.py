@@ -101,7 +101,7 @@ class ParquetReader:
             return {"TIMESTAMP", "DATETIME"} if self.declared else {"TIMESTAMP"}
         if types.is_decimal(kind):
             if self.declared:
-                return set(DECIMAL_DIGITS)
+                return set(self.decimal_types if self.statement else DECIMAL_DIGITS)
             listed = [name for name in DECIMAL_DIGITS if name in self.decimal_types]
             whole = kind.precision - kind.scale
             fits = [

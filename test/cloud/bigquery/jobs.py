@@ -224,7 +224,7 @@ def begin_upload(bigquery: "BigQuery", request: Request, project: str) -> Reply:
     )
 
 
-def _results(job: Job) -> Reply:
+def _results(job: Job, page_rows: int, start: int = 0) -> Reply:
     reply = {"jobReference": job.resource["jobReference"], "jobComplete": job.done}
     if error := job.resource["status"].get("errorResult"):
         raise Fail(404 if error["reason"] == "notFound" else 400, error["message"], error["reason"])
@@ -233,8 +233,10 @@ def _results(job: Job) -> Reply:
         reply["totalRows"] = str(len(result.rows))
         cells = [
             [None if v is None else str(v).lower() if isinstance(v, bool) else str(v) for v in row.values()]
-            for row in result.rows
+            for row in result.rows[start : start + page_rows]
         ]
+        if start + page_rows < len(result.rows):
+            reply["pageToken"] = f"{start + page_rows}+/=="
         if cells:
             reply["rows"] = [{"f": [{"v": cell} for cell in row]} for row in cells]
     return Reply(reply)
@@ -245,11 +247,15 @@ def run_query(bigquery: "BigQuery", request: Request, project: str) -> Reply:
     require(len(body.get("requestId", "")) <= 36, "The requestId is too long.")
     configuration = {"query": body, "labels": body.get("labels", {})}
     resource = {"jobReference": {"location": body.get("location", "US")}, "configuration": configuration}
-    return _results(_add(bigquery, project, resource))
+    return _results(_add(bigquery, project, resource), bigquery.page_rows)
 
 
 def get_query_results(bigquery: "BigQuery", request: Request, **path: str) -> Reply:
-    return _results(_poll(bigquery, _find(bigquery, request, **path)))
+    job = _poll(bigquery, _find(bigquery, request, **path))
+    if bigquery.incomplete_results > 0:
+        bigquery.incomplete_results -= 1
+        return Reply({"jobReference": job.resource["jobReference"], "jobComplete": False})
+    return _results(job, bigquery.page_rows, int(request.query.get("pageToken", "0").removesuffix("+/==")))
 
 
 _UPLOAD_PATH = f"/upload{PROJECT_PATH}/jobs"

@@ -165,7 +165,8 @@ class _Script:
         require(given["format"].name.upper() == "PARQUET", "The stand-in's LOAD DATA reads only Parquet.")
         fields = _parse_fields(columns)
         inference = given.get("enable_list_inference") == exp.true()
-        reader = ParquetReader(declared=True, statement=True, list_inference=inference, decimal_types=[])
+        decimals = [kind.name for kind in given.get("decimal_target_types", _parse("['NUMERIC']")).expressions]
+        reader = ParquetReader(declared=True, statement=True, list_inference=inference, decimal_types=decimals)
         files = [data for uri in given["uris"].expressions for data in self.bigquery.storage.matching(uri.name)]
         rows = [row for data in files for row in reader.read(data, fields)]
         writes.write(self._table(name), rows, "WRITE_APPEND" if verb.upper() == "INTO" else "WRITE_TRUNCATE", fields)

@@ -87,7 +87,7 @@ class ChangeStream:
             yield from (_announce(p, p.start, p.parents) for p in self._partitions if token in p.parents)
 
     def _changes(self, partition: Partition, start: int, end: float) -> Iterator[dict[str, Any]]:
-        for sequence, (commit, table, before, after) in enumerate(self._database.log):
+        for commit, sequence, table, before, after in self._database.log:
             keys = {name: value for name, value in _named(table, after or before).items() if name in table.key}
             if not start <= commit <= end or zlib.crc32(repr(keys).encode()) % SLOTS not in partition.slots:
                 continue

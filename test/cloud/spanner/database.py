@@ -1,8 +1,10 @@
 """The tables that the stand-in holds, with every past version, and their information schema."""
 
+import itertools
 import threading
 import time
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -51,7 +53,7 @@ class Table:
         such as "2024-01-01T00:00:00.000001100Z".
         """
         with self._database.lock:
-            commit = self._database.now()
+            commit = self._database.begin()
             for row in rows:
                 given = self._encode(row, format_timestamp(commit))
                 history = self._history.setdefault(self._key_of(given), [])
@@ -64,7 +66,7 @@ class Table:
     def delete(self, keys: Iterable[Any]) -> str:
         """A key of several columns is a tuple."""
         with self._database.lock:
-            commit = self._database.now()
+            commit = self._database.begin()
             for key in keys:
                 parts = dict(zip(self.key, key if isinstance(key, tuple) else (key,), strict=True))
                 self._record(self._history[self._key_of(self._encode(parts, ""))], commit, None)
@@ -79,7 +81,7 @@ class Table:
     def _record(self, history: list[tuple[int, Row | None]], commit: int, row: Row | None) -> None:
         before = history[-1][1] if history else None
         if before or row:
-            self._database.log.append((commit, self, before, row))
+            self._database.log.append((commit, next(self._database.sequence), self, before, row))
         history.append((commit, row))
 
     def _encode(self, row: Mapping[str, Any] | Sequence[Any], commit: str) -> dict[str, Wire]:
@@ -103,9 +105,24 @@ class Database:
         self.lock = threading.RLock()
         self.tables: dict[tuple[str, str], Table] = {}
         self.change_streams: dict[str, Any] = {}
-        self.log: list[tuple[int, Table, Row | None, Row | None]] = []
-        """Every change: its commit, its table, and the row before and after."""
+        self.log: list[tuple[int, int, Table, Row | None, Row | None]] = []
+        """Every change: its commit, its number within that, its table, and the row before and after."""
+        self.sequence = itertools.count()
+        self._shared_commit: int | None = None
         self._clock = 0
+
+    def begin(self) -> int:
+        """Start a transaction, and return its commit timestamp."""
+        self.sequence = itertools.count()
+        return self._shared_commit or self.now()
+
+    @contextmanager
+    def at_one_time(self) -> Iterator[None]:
+        """The transactions within share their commit timestamp, as those that write different data may."""
+        with self.lock:
+            self._shared_commit = self.now()
+            yield
+            self._shared_commit = None
 
     def let_pass(self, seconds: int) -> None:
         with self.lock:

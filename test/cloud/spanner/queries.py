@@ -129,5 +129,8 @@ def _check_identical(query: Any, original: Any) -> None:
     expected = type(original)()
     expected.CopyFrom(original)
     expected.resume_token = query.resume_token
+    if original.transaction.HasField("begin"):
+        # Google's clients name the transaction that the query began. To ask again could begin another.
+        expected.transaction.id = query.transaction.id or b"?"
     if query != expected:
         raise invalid("The request differs from the one that yielded the resume token.")
