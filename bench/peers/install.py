@@ -26,6 +26,8 @@ def package_version(venv: Path, name: str) -> str:
 
 
 def crate(name: str, release: str, options: Sequence[str]) -> Path:
-    """Cargo builds nothing if that release is there already."""
-    run(["cargo", "install", "--locked", f"{name}@{release}", *options, "--root", CACHE / name])
+    """Cargo itself would build again each time if the options leave out one of the crate's programs."""
+    record = CACHE / name / ".crates.toml"
+    if not (record.exists() and f'"{name} {release} ' in record.read_text()):
+        run(["cargo", "install", "--locked", f"{name}@{release}", *options, "--root", CACHE / name])
     return CACHE / name
