@@ -27,6 +27,13 @@ test: packages
 bench: packages
 	@dev/python -m bench $(ARGS)
 
+deb: packages
+	@dev/build-deb $(EXTVERSION)
+
+dist:
+	@mkdir -p build
+	git archive --prefix=rivet-$(EXTVERSION)/ --output=build/rivet-$(EXTVERSION).tar.gz HEAD
+
 lint: lint-packages
 	@clang-format --dry-run --Werror $(C_FILES)
 	dev/python -m ruff format --check
