@@ -108,7 +108,7 @@ def test_changes_have_the_values_that_a_query_gives(db, create_shop, dialect):
     plain = {"k": text[:5], "f": 1e300, "h": 0.1, "b": True, "y": b"AP8=", "n": "1.50", "j": '{"a":["\\"",null]}'}
     plain |= {"t": "2024-01-01T00:00:00.25Z", "d": "2024-02-29", "s": text, "fs": [0.1], "ss": [text * 20, ""]}
     odd = {"k": "", "f": float("nan"), "h": float("-inf"), "b": False, "j": "null", "fs": [float("inf"), 1.0], "ss": []}
-    shop.write("typed", [plain | {"id": 2**62}, odd | {"id": 1}, {"id": 2, "k": "null"}])
+    shop.write("typed", [plain | {"id": 2**62}, odd | {"id": 1}, {"id": 2, "k": "null", "t": "0001-01-01T00:00:00Z"}])
     db.run("j")
     db.run("full")
     as_text = "SELECT x::text FROM {} x ORDER BY id"

@@ -15,6 +15,7 @@
 #include "spanner/record.h"
 
 #define WHOLE_SECONDS (sizeof("2000-01-01T00:00:00") - 1)
+#define YEAR_DIGITS 4
 #define UTC_OFFSET "+00:00"
 
 pg_noreturn static void
@@ -171,6 +172,20 @@ with_zone_letter(Wire text)
 	return wire_of(lettered, strlen(lettered));
 }
 
+/* Google's emulator leaves out the zeros before an early year. */
+static Wire
+with_whole_year(Wire text)
+{
+	const char *dash = memchr(text.at, '-', Min(wire_size(text), YEAR_DIGITS));
+	char *padded;
+
+	if (dash == NULL || dash == text.at)
+		return text;
+	padded = psprintf("%.*s%.*s", (int) (YEAR_DIGITS - (dash - text.at)), "000",
+					  (int) wire_size(text), text.at);
+	return wire_of(padded, strlen(padded));
+}
+
 TimestampTz
 record_time(Wire json)
 {
@@ -242,8 +257,9 @@ record_value(Wire json, const SpannerType *type)
 		return number_value(text);
 	if (type->code == SPANNER_BOOL && (wire_equals(text, "true") || wire_equals(text, "false")))
 		return (SpannerValue){VALUE_BOOL, wire_of(*text.at == 't' ? "\1" : "", 1)};
-	return (SpannerValue){VALUE_STRING,
-						  type->code == SPANNER_TIMESTAMP ? with_zone_letter(text) : text};
+	if (type->code == SPANNER_TIMESTAMP)
+		text = with_whole_year(with_zone_letter(text));
+	return (SpannerValue){VALUE_STRING, text};
 }
 
 bool
