@@ -20,7 +20,7 @@ PG_CONFIG ?= pg_config
 override with_llvm = no
 
 # These goals install PGXS if it is missing, so they must work without it.
-DEV_GOALS = demo test bench lint format deb dist
+DEV_GOALS = demo test test-live bench lint format deb dist
 ifneq ($(filter $(DEV_GOALS),$(MAKECMDGOALS)),)
 include dev/goals.mk
 else

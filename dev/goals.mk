@@ -24,6 +24,9 @@ demo: packages
 test: packages
 	@dev/python -m dev.run_tests $(ARGS)
 
+test-live: packages
+	@dev/python -m pytest test/live --timeout=900 -o timeout_func_only=false $(ARGS)
+
 bench: packages
 	@dev/python -m bench $(ARGS)
 

@@ -61,6 +61,9 @@ class SpannerEmulator:
             database.ddl(*ddl)
         return database
 
+    def database_ids(self):
+        return [database.name for database in self._instance.list_databases()]
+
     def drop_databases(self):
         while self._databases:
             self._databases.pop().client.drop()
