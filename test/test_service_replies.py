@@ -3,6 +3,8 @@
 import math
 from decimal import Decimal
 
+import pytest
+
 from cloud.faults import Fail
 from cloud.spanner import Shape
 from harness.bigquery_job import define_load, insert_all, stored
@@ -44,6 +46,15 @@ def test_load_data_takes_wide_decimals(db, bigquery):
     db.run(define_load(db))
     assert [job.configuration["query"].split()[0] for job in bigquery.jobs.values()] == ["LOAD"]
     assert stored(bigquery, "n") == [Decimal("1e-20")]
+
+
+@pytest.mark.parametrize("kind", ["text", "jsonb"], ids=["load job", "LOAD DATA"])
+def test_project_that_renames_flexible_columns(db, bigquery, kind):
+    bigquery.create_server(db, "bigquery", staging_uri="gs://bucket")
+    bigquery.character_map = "V1"
+    db.sql(f"""CREATE TABLE t AS SELECT 1 AS id, '1'::{kind} AS other, 2 AS "a b" """)
+    db.run(define_load(db))
+    assert stored(bigquery, "a b") == [2]
 
 
 def test_query_result_that_is_late_and_in_pages(db, bigquery):

@@ -3,6 +3,8 @@
  *		The kind of file, and of job, that lands a table's columns in their own types.
  *
  * Every job spells out its columns.  Left to inference, a DATETIME would be taken for a TIMESTAMP.
+ * It names its character map too: a project's default may rename a file's flexible column names,
+ *and a listed column that the file lacks is loaded as NULL.
  */
 #include "postgres.h"
 
@@ -78,10 +80,11 @@ load_job(LoadFormat format, const BigQueryTable *table, const char *id, List *ur
 	if (format == LOAD_JSON_LINES)
 		json_object_set_new(load, "sourceFormat", json_string("NEWLINE_DELIMITED_JSON"));
 	else
-		json_object_update(
-			load, net_json_own(json_pack("{s:s, s:{s:b}, s:[ss]}", "sourceFormat", "PARQUET",
-										 "parquetOptions", "enableListInference", true,
-										 "decimalTargetTypes", "NUMERIC", "BIGNUMERIC")));
+		json_object_update(load,
+						   net_json_own(json_pack("{s:s, s:s, s:{s:b}, s:[ss]}", "sourceFormat",
+												  "PARQUET", "columnNameCharacterMap", "STRICT",
+												  "parquetOptions", "enableListInference", true,
+												  "decimalTargetTypes", "NUMERIC", "BIGNUMERIC")));
 
 	foreach(cell, uris)
 		json_array_append_new(sources, json_string(lfirst(cell)));
@@ -157,6 +160,7 @@ load_statement(const BigQueryTable *table, const char *id, List *uris)
 	appendStringInfo(&sql, "LOAD DATA INTO %s (", bigquery_table_sql(table, id));
 	append_fields(&sql, bigquery_fields_from_json(loaded_fields(table))->members);
 	appendStringInfoString(&sql, ") FROM FILES (format = 'PARQUET', enable_list_inference = true, "
+								 "column_name_character_map = 'STRICT', "
 								 "decimal_target_types = ['NUMERIC', 'BIGNUMERIC'], uris = [");
 	foreach(cell, uris)
 		appendStringInfo(&sql, "%s%s", foreach_current_index(cell) > 0 ? ", " : "",

@@ -7,6 +7,7 @@ import gzip
 import io
 import json
 import math
+import re
 from typing import Any
 
 from ..faults import Fail
@@ -55,7 +56,10 @@ def _quote_documents(fields: list[Field], row: Any) -> Any:
 class ParquetReader:
     """`declared` says that the job or statement lists the columns; `statement` that it is LOAD DATA."""
 
-    def __init__(self, declared: bool, statement: bool, list_inference: bool, decimal_types: list[str]) -> None:
+    def __init__(
+        self, declared: bool, statement: bool, list_inference: bool, decimal_types: list[str], character_map: str
+    ) -> None:
+        self.character_map = character_map
         self.declared, self.statement = declared, statement
         self.list_inference, self.decimal_types = list_inference, decimal_types
 
@@ -71,6 +75,8 @@ class ParquetReader:
             raise Fail(400, f"Error while reading data: {error}") from error
         for name in table.schema.names:
             require("." not in name, f"Character '.' found in field name: {name}")
+        if self.character_map == "V1":
+            table = table.rename_columns([re.sub(r"\W", "_", name, flags=re.ASCII) for name in table.schema.names])
         self._check_fields(fields, list(table.schema))
         try:
             return [read_row(fields, _as_json(fields, row)) for row in table.to_pylist()]

@@ -139,7 +139,9 @@ def _load(bigquery: "BigQuery", job: Job) -> dict[str, Any]:
 
     if load.get("sourceFormat") == "PARQUET":
         inference = load.get("parquetOptions", {}).get("enableListInference", False)
-        read = files.ParquetReader(bool(declared), False, inference, load.get("decimalTargetTypes", ["NUMERIC"])).read
+        decimals = load.get("decimalTargetTypes", ["NUMERIC"])
+        names = load.get("columnNameCharacterMap", bigquery.character_map)
+        read = files.ParquetReader(bool(declared), False, inference, decimals, names).read
     else:
         require(load.get("sourceFormat") == "NEWLINE_DELIMITED_JSON", "The stand-in loads Parquet and JSON.")
         read = files.read_json_lines  # type: ignore[assignment]

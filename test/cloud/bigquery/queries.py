@@ -166,7 +166,8 @@ class _Script:
         fields = _parse_fields(columns)
         inference = given.get("enable_list_inference") == exp.true()
         decimals = [kind.name for kind in given.get("decimal_target_types", _parse("['NUMERIC']")).expressions]
-        reader = ParquetReader(declared=True, statement=True, list_inference=inference, decimal_types=decimals)
+        names = given.get("column_name_character_map", exp.Literal.string(self.bigquery.character_map)).name
+        reader = ParquetReader(True, True, inference, decimals, names)
         files = [data for uri in given["uris"].expressions for data in self.bigquery.storage.matching(uri.name)]
         rows = [row for data in files for row in reader.read(data, fields)]
         writes.write(self._table(name), rows, "WRITE_APPEND" if verb.upper() == "INTO" else "WRITE_TRUNCATE", fields)

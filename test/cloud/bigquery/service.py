@@ -36,6 +36,7 @@ class BigQuery(RestService, GoogleApi):
     - `denied`: permissions that the account lacks; `permissions.py` says which calls need them.
     - `job_polls`: how often a job must be asked for before it runs; with 0 it runs as it is inserted.
     - `hold_jobs`: no job runs until `release_jobs()`.
+    - `character_map`: the project's default for loads; "V1" puts `_` for other than plain characters of a name.
     - `page_rows`: the most rows in a page of a query's result.
     - `incomplete_results`: so many requests for a result are told that the job is not complete.
     - `rows_lost_by_loads`: each load job succeeds without so many of its rows.
@@ -61,6 +62,7 @@ class BigQuery(RestService, GoogleApi):
         self.job_faults: list[jobs.JobFault] = []
         self.job_polls = 1
         self.hold_jobs = False
+        self.character_map = "STRICT"
         self.page_rows = 1000
         self.incomplete_results = 0.0
         self.rows_lost_by_loads = 0
