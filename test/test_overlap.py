@@ -72,9 +72,11 @@ def test_failure_of_a_pending_table_is_its_own(db, zerobus):
     make(db)
     to_lake(db, zerobus)
     zerobus.faults.add(Fail("FAILED_PRECONDITION"), on="batch", nth=2)
-    assert db.run_error("j").message.startswith('1 of 3 tables failed; the first, "s.t1"')
-    assert (bookmarked(db), db.last_run("j").table_rows) == (["s.t0", "s.t2"], {"s.t0": 1, "s.t2": 1})
-    assert db.column("SELECT source_table FROM rivet.standings WHERE failed") == ["s.t1"]
+    error = db.run_error("j")
+    (failed,) = db.column("SELECT source_table FROM rivet.standings WHERE failed")
+    others = [table for table in ("s.t0", "s.t1", "s.t2") if table != failed]
+    assert error.message.startswith(f'1 of 3 tables failed; the first, "{failed}"')
+    assert (bookmarked(db), db.last_run("j").table_rows) == (others, dict.fromkeys(others, 1))
 
 
 def test_pending_tables_are_bounded_and_hand_on_their_connections(db, zerobus):

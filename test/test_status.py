@@ -28,7 +28,7 @@ def lines(db):
 
 def test_line_follows_a_job_through_failure_pause_and_repair(db):
     with_table(db).create_job("j", {"TABLE": "t", "query": None}, COPY)
-    assert line(db) == ("j", "t", "new", None, None, None, None, 0, *[None] * 5)
+    assert line(db) == ("j", "t", "new", *[None] * 5, 0, *[None] * 5)
     db.run("j")
     good = line(db)
     assert (good.state, good.rows_written, good.error, good.remedy) == ("ok", 1, None, None)

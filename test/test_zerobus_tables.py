@@ -149,6 +149,7 @@ def test_a_table_without_grants_gets_them_from_the_hint(db, zerobus, workspace):
 def test_a_table_that_was_dropped_or_made_again_stops_a_resuming_job(db, zerobus):
     db.run(define(db, incremental()))
     zerobus.sql(f"DROP TABLE {TABLE}")
+    db.sql("UPDATE t SET v = v")
     assert "no longer exists" in db.run_error("j").message
     zerobus.sql(f"CREATE TABLE {TABLE} (id INT, v STRING)")
     error = db.run_error("j")
@@ -163,6 +164,7 @@ def test_a_table_that_was_dropped_or_made_again_stops_a_resuming_job(db, zerobus
 def test_a_table_that_the_job_created_is_known_by_its_id(db, zerobus):
     db.run(define(db, incremental()))
     zerobus.table(TABLE).id = "another"
+    db.sql("UPDATE t SET v = v")
     assert "dropped and created again" in db.run_error("j").message
 
 

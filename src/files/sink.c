@@ -175,7 +175,7 @@ begin_writing(FilesSink *self, const char *key)
 		self->batch = batch_begin_part(sink->target, self->owner, sink->part->number);
 	self->writing =
 		AllocSetContextCreate(CurrentMemoryContext, "rivet Parquet", ALLOCSET_DEFAULT_SIZES);
-	self->writer = self->batch != NULL
+	self->writer = sink->part == NULL || key != NULL
 					   ? create_writer(self, key != NULL ? self->partition->file_plan : self->plan)
 					   : parquet_relay(self->plan, self->compression, sink->part->outbox);
 }
