@@ -106,8 +106,8 @@ def test_slow_query_lives_on_pings(db, pull):
     db.set({"rivet.network_timeout": "1s"})
     slow = pull.service.faults.add(Stall(1.5), containing="` > @p", times=ALWAYS, **READ)
     pull.create().succeeds()
-    stalled = [query.sql for query in pull.service.queries() if "` > @p" in query.sql]
-    assert slow.fired == len(set(stalled)) > 0, "a query was sent again"
+    sent = {request.message.sql for request in pull.service.calls("ExecuteStreamingSql")}
+    assert slow.fired == sum("` > @p" in sql for sql in sent) > 0, "a query was sent again"
 
 
 def test_message_larger_than_the_window(pull):

@@ -138,3 +138,14 @@ def test_run_waits_for_a_synchronous_standby(make_cluster, target):
             admin.create_job("j", {"tables": ["s.*"]}, {"table": "public.{table}"})
         start_until(admin, "SyncRep")
         assert not list(root.rglob("*.parquet"))
+
+
+def test_a_connection_is_not_handed_on_past_the_servers_limit_of_streams(db, zerobus):
+    """The stand-in, like any server on gRPC's core, counts a stream until its application has let go of it."""
+    db.set({"rivet.checkpoint_rows": 1})
+    db.sql("CREATE TABLE t (id int PRIMARY KEY, v text) WITH (fillfactor = 10)")
+    db.sql("INSERT INTO t SELECT i, repeat('x', 600) FROM generate_series(1, 130) i; ANALYZE t")
+    sink = {"server": zerobus.create_server(db, "lake"), "table": "main.default.t", "mode": "append"}
+    db.create_job("j", {"table": "t", "replication": {"type": "incremental"}}, sink | {"max_ack_retries": 0})
+    assert db.run("j").rows_written == 130
+    assert len(zerobus.calls("batch")) > 100

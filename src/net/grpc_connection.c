@@ -201,6 +201,8 @@ on_stream_closed(nghttp2_session *session, int32 stream_id, uint32 error, void *
 {
 	GrpcCall *call = find_call(arg, stream_id);
 
+	if (error == NGHTTP2_REFUSED_STREAM)
+		((GrpcConnection *) arg)->retired = true;
 	if (call != NULL)
 	{
 		detach(call);
@@ -577,6 +579,17 @@ is_quiet(GrpcConnection *connection)
 		   !nghttp2_session_want_write(connection->session);
 }
 
+/* A server may count a finished stream against its limit until it has let go of it. */
+static bool
+is_worn(GrpcConnection *connection)
+{
+	uint32 streams = nghttp2_session_get_next_stream_id(connection->session) / 2;
+
+	return streams >= nghttp2_session_get_remote_settings(connection->session,
+														  NGHTTP2_SETTINGS_MAX_CONCURRENT_STREAMS) /
+						  2;
+}
+
 void
 grpc_connections_close(GrpcChannel *channel)
 {
@@ -587,7 +600,7 @@ grpc_connections_close(GrpcChannel *channel)
 		GrpcConnection *connection =
 			dlist_head_element(GrpcConnection, node, &channel->connections);
 
-		if (!is_quiet(connection) || !takes_calls(connection))
+		if (!is_quiet(connection) || !takes_calls(connection) || is_worn(connection))
 		{
 			destroy(connection, &closed);
 			continue;
