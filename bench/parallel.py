@@ -9,14 +9,15 @@ import pyarrow.parquet as pq
 from bench import report
 from bench.meter import Cost, Meter, Statement
 from bench.paths.base import verdict
-from bench.workloads import WORKLOADS, Dataset, generate
+from bench.workloads import WORKLOADS, Dataset, generate, multiply
 from cloud.tls import Identity
 from harness import Cluster, Database
 
 NAME = "parallel"
 HEADINGS = ["Parquet", "1 process, ms", "2 processes, ms", "Speed-up", "CPU of 2 / 1", "Target"]
 TARGET = 1.7
-TURNS = 7
+TURNS = 5
+COPIES = 5
 
 
 def time_run(db: Database, data: Dataset, processes: int) -> Cost:
@@ -30,16 +31,21 @@ def time_run(db: Database, data: Dataset, processes: int) -> Cost:
     return cost
 
 
+def measure(db: Database, data: Dataset) -> list[str]:
+    turns = [(time_run(db, data, 1), time_run(db, data, 2)) for _ in range(TURNS)]
+    walls = [f"{median(cost.wall for cost in costs) * 1000:,.0f}" for costs in zip(*turns, strict=True)]
+    speed_up = median(one.wall / two.wall for one, two in turns)
+    cpu = median(two.cpu / one.cpu for one, two in turns)
+    figures = [*walls, f"{speed_up:.2f}", f"{cpu:.2f}", f"{TARGET}: {verdict(speed_up >= TARGET)}"]
+    return [f"{data.workload.name} ({data.rows:,})", *figures]
+
+
 def table(cluster: Cluster, _tls: Identity | None) -> Iterator[str]:
     """Lines of Markdown."""
     yield f"\n{report.row(HEADINGS)}"
     yield report.row(["---", *["--:"] * 4, "---"])
-    for name in (name for name in WORKLOADS if WORKLOADS[name].judged):
+    for workload in (workload for workload in WORKLOADS.values() if workload.judged):
         with cluster.create_database() as db:
-            data = generate(db, WORKLOADS[name])
-            turns = [(time_run(db, data, 1), time_run(db, data, 2)) for _ in range(TURNS)]
+            yield report.row(measure(db, generate(db, workload)))
+            yield report.row(measure(db, multiply(db, workload, COPIES)))
         cluster.drop_database(db.name)
-        walls = [f"{median(cost.wall for cost in costs) * 1000:.0f}" for costs in zip(*turns, strict=True)]
-        speed_up = median(one.wall / two.wall for one, two in turns)
-        cpu = median(two.cpu / one.cpu for one, two in turns)
-        yield report.row([name, *walls, f"{speed_up:.2f}", f"{cpu:.2f}", f"{TARGET}: {verdict(speed_up >= TARGET)}"])
