@@ -207,6 +207,8 @@ share_help(BlockScan *blocks, ReadRequest *request, StringInfo task, StringInfo 
 {
 	Share share = {blocks, .ranges = unpack_bytes(task, NULL), request->crew->common, true};
 
+	if (share.ranges == NULL)
+		elog(ERROR, "a worker's task has no ranges");
 	share.sieve = sieve_unpack(request, task);
 	while (read_chunk(&share))
 		continue;
