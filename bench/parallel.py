@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 from bench import report
 from bench.meter import Cost, Meter, Statement
 from bench.paths.base import verdict
-from bench.workloads import WORKLOADS, Dataset, generate, multiply
+from bench.workloads import WORKLOADS, Dataset, Workload, generate, multiply
 from cloud.tls import Identity
 from harness import Cluster, Database
 
@@ -31,6 +31,15 @@ def time_run(db: Database, data: Dataset, processes: int) -> Cost:
     return cost
 
 
+def enlarge(db: Database, workload: Workload) -> Dataset:
+    """A table in the place of the view that multiplies it, since workers share only a table's scan."""
+    data = multiply(db, workload, COPIES)
+    db.sql(f"CREATE TABLE stored AS TABLE {data.relation}; DROP VIEW {data.relation}")
+    db.sql(f"ALTER TABLE stored RENAME TO {data.relation}")
+    db.sql(f"VACUUM (FREEZE, ANALYZE) {data.relation}")
+    return data
+
+
 def measure(db: Database, data: Dataset) -> list[str]:
     turns = [(time_run(db, data, 1), time_run(db, data, 2)) for _ in range(TURNS)]
     walls = [f"{median(cost.wall for cost in costs) * 1000:,.0f}" for costs in zip(*turns, strict=True)]
@@ -47,5 +56,5 @@ def table(cluster: Cluster, _tls: Identity | None) -> Iterator[str]:
     for workload in (workload for workload in WORKLOADS.values() if workload.judged):
         with cluster.create_database() as db:
             yield report.row(measure(db, generate(db, workload)))
-            yield report.row(measure(db, multiply(db, workload, COPIES)))
+            yield report.row(measure(db, enlarge(db, workload)))
         cluster.drop_database(db.name)
