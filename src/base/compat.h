@@ -66,8 +66,10 @@ object_aclcheck(Oid classid, Oid objectid, Oid roleid, AclMode mode)
 #endif
 
 #if PG_VERSION_NUM >= 180000
+#ifdef EXPLAIN_H
 #include "commands/explain_format.h"
 #include "commands/explain_state.h"
+#endif
 
 #define compat_acquire_slot(name) ReplicationSlotAcquire(name, true, true)
 #define compat_attribute_changed(desc, index) populate_compact_attribute(desc, index)
